@@ -1,0 +1,146 @@
+"""A working copy of a Keras model, for use inside a TensorFlow graph."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from fedimp_tff.models.layers import FastConv2D, KeyedDropout
+
+_layers = tf.keras.layers
+
+
+class Replica:
+    """A copy of `model` with its own variables, keyed dropout and fast layers.
+
+    Its weights start at zero, to be assigned.
+
+    Args:
+      model: A built Keras model that maps one input to logits or to a softmax.
+      batch_size: The batch size to choose fast layers for, or `None` for Keras's own
+        layers. Where there is a GPU, convolutions are left to cuDNN in any case.
+      input_spec: The inputs, which a subclassed model needs to make its weights.
+    """
+
+    def __init__(
+        self, model: tf.keras.Model, batch_size: int | None, input_spec: tf.TensorSpec
+    ) -> None:
+        self._batch_size = None if tf.config.get_visible_devices("GPU") else batch_size
+        self._seed: tf.Tensor | None = None
+        self._draws = itertools.count(1)
+        self._copies: dict[int, _layers.Layer] = {}
+        with tf.variable_creator_scope(_start_at_zero):
+            self._model = self._copy(model)
+            if not self._model.built:
+                self._model(tf.keras.Input(input_spec.shape[1:], dtype=input_spec.dtype))
+        self.trainable = list(self._model.trainable_weights)
+        self.non_trainable = list(self._model.non_trainable_weights)
+
+    def assign(self, trainable: Sequence[Any], non_trainable: Sequence[Any]) -> None:
+        """Sets all the weights, from values in Keras's order."""
+        variables = self.trainable + self.non_trainable
+        for variable, value in zip(variables, [*trainable, *non_trainable], strict=True):
+            variable.assign(value)
+        # Layers such as Normalization keep values derived from their weights.
+        for layer in self._model.submodules:
+            if isinstance(layer, _layers.Layer):
+                layer.finalize_state()
+
+    def logits(self, inputs: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """Runs the model: in training mode if there is a `seed` for its dropout."""
+        self._seed, self._draws = seed, itertools.count(1)
+        outputs = self._model(inputs, training=seed is not None)
+        self._seed = None
+        last = last_operation(outputs)
+        return tf.cast(last.inputs[0] if last.type == "Softmax" else outputs, tf.float32)
+
+    def penalty(self) -> tf.Tensor:
+        """The model's own regularisation losses, after a call to `logits`."""
+        return sum(self._model.losses, tf.constant(0.0))
+
+    def _next_seed(self) -> tf.Tensor | None:
+        if self._seed is None:
+            return None
+        return self._seed + tf.constant([next(self._draws), 0], self._seed.dtype)
+
+    def _copy(self, layer: _layers.Layer) -> _layers.Layer:
+        if id(layer) not in self._copies:  # A shared layer stays shared.
+            self._copies[id(layer)] = self._new_copy(layer)
+        return self._copies[id(layer)]
+
+    def _new_copy(self, layer: _layers.Layer) -> _layers.Layer:
+        if _is_graph(layer):
+            if self._batch_size:
+                self._plan_fast_layers(layer, self._batch_size)
+            copy = tf.keras.models.clone_model(layer, clone_function=self._copy)
+            if not layer.trainable:
+                copy.trainable = False
+            return copy
+        if type(layer) is _layers.Dropout:
+            return KeyedDropout(self._next_seed, **layer.get_config())
+        copy = type(layer).from_config(layer.get_config())
+        # Layers inside a subclassed layer are made by its constructor, out of reach.
+        for original, inner in zip(layer.submodules, copy.submodules):
+            if type(inner) is _layers.Dropout:
+                inner.call = KeyedDropout(self._next_seed, **inner.get_config()).call
+            if not getattr(original, "trainable", True):
+                inner.trainable = False
+        return copy
+
+    def _plan_fast_layers(self, model: tf.keras.Model, batch_size: int) -> None:
+        for layer in filter(FastConv2D.can_replace, model.layers):
+            pooling = _only_follower(layer, model)
+            if pooling and FastConv2D.can_take_over(layer, pooling):
+                self._copies[id(pooling)] = _layers.Identity(name=pooling.name)
+            else:
+                pooling = None
+            fast = FastConv2D(batch_size, pooling, **layer.get_config())
+            self._copies.setdefault(id(layer), fast)
+
+
+def statistics_positions(model: tf.keras.Model) -> list[int]:
+    """Which non-trainable weights change in training, as BatchNorm's statistics do."""
+    layers = [m for m in (model, *model.submodules) if isinstance(m, _layers.Layer)]
+    frozen = {
+        id(weight)
+        for layer in layers
+        if not layer.trainable
+        or isinstance(layer, _layers.experimental.preprocessing.PreprocessingLayer)
+        for weight in layer.weights
+    }
+    return [
+        position
+        for position, weight in enumerate(model.non_trainable_weights)
+        if weight.dtype.is_floating and id(weight) not in frozen
+    ]
+
+
+def last_operation(tensor: tf.Tensor) -> tf.Operation:
+    """The graph operation that computed `tensor`, leaving aside copies and casts."""
+    while tensor.op.type in ("Identity", "Cast"):
+        tensor = tensor.op.inputs[0]
+    return tensor.op
+
+
+def _start_at_zero(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+    # Drawing random weights for each client would cost more than a small one's training.
+    shape = options.get("shape")
+    if shape is not None and options.get("dtype") is not None:
+        options["initial_value"] = lambda: tf.zeros(shape, options["dtype"])
+    return create(**options)
+
+
+def _is_graph(layer: _layers.Layer) -> bool:
+    """Whether this is a sequential or a functional model."""
+    return isinstance(layer, tf.keras.Sequential) or type(layer).__name__ == "Functional"
+
+
+def _only_follower(layer: _layers.Layer, model: tf.keras.Model) -> _layers.Layer | None:
+    """The layer that alone reads `layer`'s output, if neither is used elsewhere."""
+    if len(layer.inbound_nodes) != 1 or len(layer.outbound_nodes) != 1:
+        return None
+    follower = layer.outbound_nodes[0].layer
+    inside = follower in model.layers and len(follower.inbound_nodes) == 1
+    exposed = any(output is layer.output for output in model.outputs or ())
+    return follower if inside and not exposed else None
