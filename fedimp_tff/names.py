@@ -4,13 +4,14 @@ A function is written `module:function` or `file.py:function`, for built-in part
 users' own alike. Nothing is imported until it is loaded.
 """
 
+import contextlib
 import hashlib
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,20 +46,42 @@ IMPURITIES = Table(
 )
 MODELS = Table("model", "models", ("mlp", "cnn2", "cnn4"))
 
+# Each named dataset, and what tensorflow-datasets calls it.
+DATASETS = {
+    "digits": None,
+    "emnist": "emnist/balanced",
+    "cifar10": "cifar10",
+    "mnist": "mnist",
+}
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+
+
+def canonical_dataset(dataset: str) -> str:
+    """A built-in name in its one spelling, `tfds:NAME`, or a path that exists."""
+    spelling = dataset.strip().lower().replace("-", "")
+    if spelling in DATASETS:
+        return spelling
+    if spelling.startswith("tfds:"):
+        return "tfds:" + dataset.strip()[len("tfds:") :]
+    path = os.path.expanduser(dataset)
+    if os.path.exists(path):
+        return path
+    if os.sep in path or "." in path:
+        raise InputError(f"There is no file or folder {dataset}.")
+    raise unknown("dataset", dataset, [*DATASETS, "tfds:NAME", "PATH"])
+
 
 def load(reference: str) -> Callable:
     """The function that `module:function` or `file.py:function` stands for."""
     location, _, name = reference.rpartition(":")
     path = source_file(reference)
-    try:
+    with blaming(reference):
         if location.endswith(".py"):
             # Named by content, so that a long-lived process sees an edit.
-            module = sys.modules.get(key := f"{path.stem}_{source_digest(reference)}")
-            module = module or _run_file(key, path)
+            key = f"{path.stem}_{source_digest(reference)}"
+            module = sys.modules.get(key) or _run_file(key, path)
         else:
             module = importlib.import_module(location)
-    except Exception as error:
-        raise blame(reference, error) from error
     function = getattr(module, name, None)
     if not callable(function):
         functions = [k for k, v in vars(module).items() if callable(v) and k[0] != "_"]
@@ -87,15 +110,25 @@ def source_digest(reference: str) -> str:
     return hashlib.sha256(source_file(reference).read_bytes()).hexdigest()[:16]
 
 
-def blame(reference: str, error: BaseException) -> InputError:
-    """An error in a user's code as one message, with the line where that is known."""
-    path = str(source_file(reference))
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == path]
-    own = reference.startswith("fedimp_tff.")
-    where = f", line {lines[-1]}" if lines else ""
-    cause = f"{reference}{where}: {type(error).__name__}: {error}"
-    return InputError(str(error) if own else cause)
+@contextlib.contextmanager
+def blaming(*references: str) -> Iterator[None]:
+    """Turns an error in calling these functions into one message, with its line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if not references:
+            raise
+        users = [r for r in references if not r.startswith("fedimp_tff.")]
+        if not users:
+            raise InputError(str(error)) from error
+        where = users[0]
+        for frame in traceback.extract_tb(error.__traceback__):
+            for reference in users:
+                if frame.filename == str(source_file(reference)):
+                    where = f"{reference}, line {frame.lineno}"
+        raise InputError(f"{where}: {type(error).__name__}: {error}") from error
 
 
 def _run_file(name: str, path: Path) -> object:

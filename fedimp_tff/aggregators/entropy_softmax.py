@@ -7,6 +7,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedimp_tff.aggregators import impurity as impurities
+from fedimp_tff.aggregators.secure import SecureMeanFactory
 from fedimp_tff.aggregators.weighting import Client, Weighting
 
 # Below this, exp(−1/τ) times a small update underflows float32.
@@ -44,6 +45,8 @@ class EntropySoftmaxFactory(Weighting, tff.aggregators.WeightedAggregationFactor
                 f"temperature must be at least {MIN_TEMPERATURE}, or weights underflow "
                 f"float32; got {self.temperature}."
             )
+        if isinstance(self.inner_factory, SecureMeanFactory):
+            self.inner_factory.check_temperature(self.temperature)
 
     def weight_of(self, histogram: tf.Tensor) -> tf.Tensor:
         """Equation 7's numerator over exp(1/τ), so that it is at most Dᵢ."""

@@ -5,6 +5,7 @@ import dataclasses
 import tensorflow_federated as tff
 
 from fedimp_tff import aggregators
+from fedimp_tff.errors import InputError
 from fedimp_tff.learning import client_rules
 
 
@@ -25,6 +26,14 @@ class Algorithm:
         default_factory=aggregators.SizeWeighting
     )
     server: tff.learning.optimizers.Optimizer | None = None
+
+    def check_fit_for_privacy(self, name: str = "This algorithm") -> None:
+        """Refuses an algorithm that would get around a secure or private mean."""
+        if type(self.weighting).weigh is not aggregators.Weighting.weigh:
+            raise InputError(
+                f"{name} needs more from its clients than one weighted mean, so it "
+                "can't be used with secure aggregation or differential privacy."
+            )
 
 
 def fedavg() -> Algorithm:

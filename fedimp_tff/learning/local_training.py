@@ -63,6 +63,7 @@ class LocalTraining:
     ) -> Trained:
         start = broadcast.model
         replica.assign(start.trainable, start.non_trainable)
+        replica.refresh()
 
         @tf.function(jit_compile=self.jit_compile, autograph=False)
         def step(inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

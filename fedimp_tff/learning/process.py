@@ -121,7 +121,6 @@ def build_process(
         training=training,
         learning_rate=rate,
         seed=seed,
-        report_training=True,
         report_clients=report_clients,
     )
     return _as_process(round_, tff.types.tensorflow_to_type(element_spec))

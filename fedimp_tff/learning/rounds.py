@@ -10,6 +10,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 from fedimp_tff import aggregators
+from fedimp_tff.errors import InputError
 from fedimp_tff.learning import measurements
 from fedimp_tff.learning.algorithms import Algorithm
 from fedimp_tff.learning.local_training import Broadcast, LocalTraining, Trained
@@ -43,7 +44,6 @@ class Round:
     training: LocalTraining
     learning_rate: Callable[[tf.Tensor], tf.Tensor]
     seed: int
-    report_training: bool
     report_clients: bool
 
     def __post_init__(self) -> None:
@@ -57,6 +57,25 @@ class Round:
             type_of((self._weights.trainable, statistics)), tff.TensorType(np.float32)
         )
         self._optimizer = self.algorithm.server or tff.learning.optimizers.build_sgdm(1.0)
+        self._check_privacy()
+
+    @property
+    def _is_private(self) -> bool:
+        inner = self.algorithm.weighting.inner_factory
+        return isinstance(inner, aggregators.PrivateMeanFactory)
+
+    def _check_privacy(self) -> None:
+        inner = self.algorithm.weighting.inner_factory
+        if not (self._is_private or isinstance(inner, aggregators.SecureMeanFactory)):
+            return
+        if self.report_clients:
+            raise InputError("report_clients would show what privacy is to hide.")
+        self.algorithm.check_fit_for_privacy()
+        if self._is_private and self.training.statistics:
+            raise InputError(
+                "Noise would break the model's running statistics, such as BatchNorm's "
+                "variances. Use GroupNormalization or LayerNormalization instead."
+            )
 
     def initialize(self) -> tff.Value:
         @_in_tensorflow
@@ -89,7 +108,7 @@ class Round:
         metrics = collections.OrderedDict(
             learning_rate=message.learning_rate, aggregator=mean.measurements
         )
-        if self.report_training:
+        if not self._is_private:
             metrics["train"] = measurements.summarize(trained)
         if self.report_clients:
             default = aggregators.impurity.entropy

@@ -57,9 +57,10 @@ def cost(shape: Convolution) -> float:
     """An estimate of `convolve`'s time, to set against `shape.direct_cost`."""
     height, width = _frequency_counts(shape)
     lanes = -(-shape.batch // 16) * 16  # The batch fills whole vector registers.
-    mixing = 4 * shape.channels * shape.filters * (lanes + shape.taps + 60)
-    transforms = (shape.channels + shape.filters) * shape.batch
-    return height * width * (mixing + transforms * (2 * height + 2 * width + 150)) + 1e7
+    # The factors are a least-squares fit to timings of random shapes.
+    mixing = shape.channels * shape.filters * (5.4 * lanes + 2.2 * shape.taps + 36)
+    transforms = 4 * (shape.channels + shape.filters) * shape.batch * (height + width)
+    return height * width * (mixing + transforms) + 3e6
 
 
 def _frequency_counts(shape: Convolution) -> tuple[int, int]:

@@ -42,7 +42,9 @@ class Replica:
         variables = self.trainable + self.non_trainable
         for variable, value in zip(variables, [*trainable, *non_trainable], strict=True):
             variable.assign(value)
-        # Layers such as Normalization keep values derived from their weights.
+
+    def refresh(self) -> None:
+        """Has layers such as `Normalization` derive anew what they keep of their weights."""
         for layer in self._model.submodules:
             if isinstance(layer, _layers.Layer):
                 layer.finalize_state()

@@ -14,7 +14,7 @@ import tensorflow as tf
 from fedimp_tff.models.convolution import Axis, Convolution, multiply, multiply_each
 
 # The points for each tile size, besides infinity. Larger tiles round too much.
-_POINTS = {4: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2), 5: (0, 0.5, -0.5, 1, -1.25, 2.25)}
+_POINTS = {4: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2), 5: (0, 0.4, -0.85, 1, -1.2, 2.46)}
 # A batch goes through in parts of about this size, which stay in a core's cache.
 _PART_BYTES = 2_500_000
 _MAX_PARTS = 16
@@ -61,9 +61,10 @@ def cost(shape: Convolution) -> float:
         return math.inf
     down, across = map(_Tiling, shape.axes)
     pairs = shape.channels * shape.filters
-    each = pairs + 30 * (shape.channels + shape.filters) + 300
+    # The factors are a least-squares fit to timings of random shapes.
+    each = 0.6 * pairs + 35 * (shape.channels + shape.filters) + 300
     tiles = shape.batch * down.tiles * across.tiles
-    return down.points * across.points * (tiles * each + 80 * pairs) + 1e7
+    return down.points * across.points * (tiles * each + 27 * pairs) + 3e6
 
 
 class _Tiling:

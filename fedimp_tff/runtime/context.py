@@ -1,5 +1,6 @@
 """A TFF execution context that runs in this process, on pip's TensorFlow."""
 
+import threading
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +38,7 @@ class InProcessContext(tff.framework.SyncContext):
         self._workers = Workers(pool, threads, devices or gpus or ["/CPU:0"])
         self._default_num_clients = default_num_clients
         self._schedules: dict[int, Schedule] = {}
+        self._compiling = threading.Lock()
 
     def invoke(self, comp: tff.Computation, arg: Any) -> Any:
         signature = comp.type_signature
@@ -55,9 +57,10 @@ class InProcessContext(tff.framework.SyncContext):
     def _schedule(self, comp: tff.Computation) -> Schedule:
         # By identity, since hashing a computation serialises all its graphs.
         key = id(comp)
-        if key not in self._schedules:
-            self._schedules[key] = Schedule(lowering.lower(comp))
-            weakref.finalize(comp, self._schedules.pop, key, None)
+        with self._compiling:
+            if key not in self._schedules:
+                self._schedules[key] = Schedule(lowering.lower(comp))
+                weakref.finalize(comp, self._schedules.pop, key, None)
         return self._schedules[key]
 
 

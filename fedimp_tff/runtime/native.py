@@ -30,6 +30,7 @@ def native_context(default_num_clients: int = 0) -> Iterator[tff.framework.SyncC
         [_WORKER, f"--port={port}"],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for us to handle.
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
     options = [

@@ -1,0 +1,1 @@
+write_and_show=print

@@ -1,0 +1,57 @@
+"""Runs a model over many examples, for central evaluation."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from fedimp_tff.models.replica import Replica
+
+# A batch holds about this many input numbers: few enough for a core's cache.
+_CPU_BATCH_NUMBERS, _GPU_BATCH_NUMBERS = 150_000, 3_000_000
+
+
+class Predictor:
+    """The logits of `model`'s architecture, for any weights, on several threads.
+
+    Args:
+      model: A built Keras classifier.
+      sample: Stored inputs, for their shape and dtype.
+      preprocess: Turns a batch of those into the model's inputs.
+      threads: How many batches run at once.
+    """
+
+    def __init__(
+        self,
+        model: tf.keras.Model,
+        sample: np.ndarray,
+        preprocess: Callable[[tf.Tensor], tf.Tensor],
+        threads: int,
+    ) -> None:
+        on_gpu = bool(tf.config.get_visible_devices("GPU"))
+        numbers = _GPU_BATCH_NUMBERS if on_gpu else _CPU_BATCH_NUMBERS
+        batch_size = int(np.clip(numbers // sample[0].size // 16 * 16, 16, 4096))
+        self._block = 8 * batch_size
+        shape = [None, *sample.shape[1:]]
+        self._replica = Replica(model, batch_size, tf.TensorSpec(shape))
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="evaluation")
+
+        @tf.function(input_signature=[tf.TensorSpec(shape, sample.dtype)])
+        def logits(block: tf.Tensor) -> tf.Tensor:
+            self._replica.refresh()
+            results = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
+            for first in tf.range(0, tf.shape(block)[0], batch_size):
+                tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+                batch = preprocess(block[first : first + batch_size])
+                results = results.write(results.size(), self._replica.logits(batch))
+            return results.concat()
+
+        self._logits = logits.get_concrete_function()
+
+    def __call__(self, weights: Any, inputs: np.ndarray) -> np.ndarray:
+        """The logits for `inputs`, with `weights.trainable` and `.non_trainable`."""
+        self._replica.assign(weights.trainable, weights.non_trainable)
+        blocks = np.split(inputs, range(self._block, len(inputs), self._block))
+        return np.concatenate(list(self._pool.map(lambda b: self._logits(b).numpy(), blocks)))

@@ -1,0 +1,1 @@
+about_run=lambda f:[]

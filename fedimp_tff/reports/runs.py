@@ -1,0 +1,1 @@
+read_run=lambda f:0
