@@ -15,9 +15,7 @@ STAMP = VENV / "made-from"
 LOCK = ROOT / "requirements.lock"
 # A caller's own Python settings, such as Colab's, must not shape this environment.
 FOREIGN = ("PYTHONPATH", "PYTHONHOME", "PIP_CONSTRAINT", "UV_CONSTRAINT")
-ENVIRONMENT = {
-    name: value for name, value in os.environ.items() if name not in FOREIGN
-}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in FOREIGN}
 
 
 def run(*command: object) -> None:
@@ -94,6 +92,8 @@ if __name__ == "__main__":
     try:
         main()
     except subprocess.CalledProcessError as error:
-        sys.exit("Set-up failed at: {}\nRun again to retry.".format(" ".join(error.cmd)))
+        sys.exit(
+            "Set-up failed at: {}\nRun again to retry.".format(" ".join(error.cmd))
+        )
     except KeyboardInterrupt:
         sys.exit(130)

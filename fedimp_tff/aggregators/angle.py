@@ -35,7 +35,9 @@ class AngleWeighting(Weighting):
         @tff.tensorflow.computation
         def weight_and_memory(client: Client, mean: Any) -> tuple[tf.Tensor, Any]:
             now, past = _angle(client.update, mean), client.memory
-            share = tf.where(past["known"], 1 / tf.cast(client.round_number, tf.float32), 1)
+            share = tf.where(
+                past["known"], 1 / tf.cast(client.round_number, tf.float32), 1
+            )
             # A client with no usable update keeps what it had.
             usable = client.examples > 0
             angle = past["angle"] + tf.where(usable, share, 0) * (now - past["angle"])

@@ -41,23 +41,31 @@ class PrivateMeanFactory(tff.aggregators.WeightedAggregationFactory):
     secure: bool = False
 
     def __post_init__(self) -> None:
-        if not (self.noise_multiplier >= 0 and self.clip_norm > 0 and self.max_weight > 0):
+        if not (
+            self.noise_multiplier >= 0 and self.clip_norm > 0 and self.max_weight > 0
+        ):
             raise ValueError(
                 f"noise_multiplier must be at least 0, and the bounds above 0; got {self}."
             )
 
     @property
     def value_stddev(self) -> float:
-        return 2 * self.clip_norm * self.noise_multiplier / math.sqrt(1 - _WEIGHT_BUDGET)
+        return (
+            2 * self.clip_norm * self.noise_multiplier / math.sqrt(1 - _WEIGHT_BUDGET)
+        )
 
     @property
     def weight_stddev(self) -> float:
         return self.noise_multiplier / math.sqrt(_WEIGHT_BUDGET)
 
-    def epsilon(self, *, rounds: int, cohort: int, population: int, delta: float) -> float:
+    def epsilon(
+        self, *, rounds: int, cohort: int, population: int, delta: float
+    ) -> float:
         """ε after `rounds`, each on a secret, uniformly drawn cohort of a fixed size."""
         orders, each_round = _renyi_cost(self.noise_multiplier, cohort, population)
-        return float(dp_accounting.rdp.compute_epsilon(orders, rounds * each_round, delta)[0])
+        return float(
+            dp_accounting.rdp.compute_epsilon(orders, rounds * each_round, delta)[0]
+        )
 
     def contribution(self, value: Any, weight: tf.Tensor) -> tuple[Any, tf.Tensor]:
         """What one client adds to the two sums: nothing, unless all is finite."""
@@ -109,7 +117,9 @@ class PrivateMeanFactory(tff.aggregators.WeightedAggregationFactory):
 
         return tff.templates.AggregationProcess(init_fn, next_fn)
 
-    def _sum_factory(self, bound: float) -> tff.aggregators.UnweightedAggregationFactory:
+    def _sum_factory(
+        self, bound: float
+    ) -> tff.aggregators.UnweightedAggregationFactory:
         if self.secure:
             return tff.aggregators.SecureSumFactory(float(bound))
         return tff.aggregators.SumFactory()
@@ -119,7 +129,9 @@ def _noised(x: tf.Tensor, stddev: float) -> tf.Tensor:
     # The secret makes the seed unguessable, and the draw makes it new at each call. A
     # raw op with no seed ignores `tf.random.set_seed`.
     secret = np.frombuffer(secrets.token_bytes(16), np.int64)
-    draw = tf.raw_ops.RandomUniformInt(shape=[2], minval=np.int64(0), maxval=tf.int64.max)
+    draw = tf.raw_ops.RandomUniformInt(
+        shape=[2], minval=np.int64(0), maxval=tf.int64.max
+    )
     seed = tf.bitwise.bitwise_xor(draw, secret)
     return x + tf.random.stateless_normal(tf.shape(x), seed, 0, stddev, x.dtype)
 

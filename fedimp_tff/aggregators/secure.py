@@ -45,7 +45,9 @@ class SecureMeanFactory(tff.aggregators.WeightedAggregationFactory):
         self, value_type: tff.Type, weight_type: tff.Type
     ) -> tff.templates.AggregationProcess:
         bound = float(self.max_weight)
-        value_sum = tff.aggregators.SecureSumFactory(bound * self.max_value).create(value_type)
+        value_sum = tff.aggregators.SecureSumFactory(bound * self.max_value).create(
+            value_type
+        )
         weight_sum = tff.aggregators.SecureSumFactory(bound, 0.0).create(weight_type)
 
         @tff.tensorflow.computation(value_type, weight_type)
@@ -58,10 +60,14 @@ class SecureMeanFactory(tff.aggregators.WeightedAggregationFactory):
         def divide(total: Any, weight: tf.Tensor) -> Any:
             check = tf.raw_ops.Assert(
                 condition=weight >= bound * _SMALLEST_TOTAL,
-                data=["The weights are too small against their bound to survive quantising."],
+                data=[
+                    "The weights are too small against their bound to survive quantising."
+                ],
             )
             with tf.control_dependencies([check]):
-                return tf.nest.map_structure(lambda x: x / tf.cast(weight, x.dtype), total)
+                return tf.nest.map_structure(
+                    lambda x: x / tf.cast(weight, x.dtype), total
+                )
 
         @tff.federated_computation
         def init_fn() -> tff.Value:

@@ -15,7 +15,9 @@ def execute(request: Request) -> int:
     request.expect(flags=["config", *FIELDS, *grid.GRID_FIELDS])
     settings, comparison = request.settings()
     root = Path(settings.output_dir or grid.default_root(settings)).expanduser()
-    terminal.start(grid.expand(settings, comparison)[0][0], remote=bool(comparison.scheduler))
+    terminal.start(
+        grid.expand(settings, comparison)[0][0], remote=bool(comparison.scheduler)
+    )
     # Only now, with the settings and the data known to be good: these load TensorFlow.
     from fedimp_tff.cli import report
     from fedimp_tff.experiments import planning
@@ -33,7 +35,10 @@ def execute(request: Request) -> int:
     elif started:
         report.write_and_show(started, root / "report")
     if failures:
-        print(f"fedimp: {failures} of {len(runs)} runs failed; see above.", file=sys.stderr)
+        print(
+            f"fedimp: {failures} of {len(runs)} runs failed; see above.",
+            file=sys.stderr,
+        )
     return 1 if failures else 0
 
 
@@ -43,7 +48,9 @@ def _run_all(runs: Sequence[Settings], scheduler: str | None) -> int:
     left = {str(settings.output_dir): run.rounds_left(settings) for settings in runs}
     total = sum(left.values())
     unfinished = sum(map(bool, left.values()))
-    terminal.say(f"{len(runs)} runs, of which {unfinished} to do: up to {total:,} rounds.")
+    terminal.say(
+        f"{len(runs)} runs, of which {unfinished} to do: up to {total:,} rounds."
+    )
     failures = rounds_seen = 0
 
     with terminal.progress_bar(total) as bar:
@@ -59,7 +66,9 @@ def _run_all(runs: Sequence[Settings], scheduler: str | None) -> int:
             bar.update()
 
         ended = 0
-        for settings, error in sweep.run_all(runs, scheduler, run.Listener(on_round, terminal.say)):
+        for settings, error in sweep.run_all(
+            runs, scheduler, run.Listener(on_round, terminal.say)
+        ):
             if error:
                 failures += 1
                 terminal.say(f"Failed: {settings.output_dir}: {error}")

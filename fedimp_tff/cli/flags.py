@@ -28,7 +28,9 @@ class Request(NamedTuple):
         """Refuses other arguments and flags, which would be ignored in silence."""
         if len(self.arguments) != len(arguments):
             usage = " ".join(["fedimp", self.command, *arguments, "[--name=value ...]"])
-            raise InputError(f"Usage: {usage}; got {' '.join(self.arguments) or 'too little'}.")
+            raise InputError(
+                f"Usage: {usage}; got {' '.join(self.arguments) or 'too little'}."
+            )
         allowed = list(flags)
         for name in sorted(self.flags.keys() - allowed):
             raise unknown(f"flag for {self.command}:", name, allowed)
@@ -64,7 +66,9 @@ def parse(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
     if not rest:
         raise InputError("Name a command. See fedimp --help.")
     given = {name: values[name].value for name in values if values[name].present}
-    parsed = {n: parse_setting(n, v, _FIELDS) for n, v in given.items() if n != "config"}
+    parsed = {
+        n: parse_setting(n, v, _FIELDS) for n, v in given.items() if n != "config"
+    }
     return rest, given | parsed
 
 
@@ -76,7 +80,11 @@ def help_text(commands: Iterable[str]) -> str:
         lines += ["", f"{group.__doc__}:"]
         for field in dataclasses.fields(group):
             default = shown_default(field)
-            lines.append(_entry(f"--{field.name}{default and '='}{default}", field.metadata["help"]))
+            lines.append(
+                _entry(
+                    f"--{field.name}{default and '='}{default}", field.metadata["help"]
+                )
+            )
     return "\n".join(lines)
 
 

@@ -1,1 +1,1 @@
-write_and_show=print
+write_and_show = print

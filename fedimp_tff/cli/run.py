@@ -39,7 +39,9 @@ def execute(request: Request) -> int:
     )
     if target := settings.target_accuracy:
         rounds = metrics["round"][scores >= target]
-        terminal.say(f"Rounds to {target:.1%}: {rounds.min() if len(rounds) else f'> {len(scores)}'}.")
+        terminal.say(
+            f"Rounds to {target:.1%}: {rounds.min() if len(rounds) else f'> {len(scores)}'}."
+        )
     for note in notes.about_run(runs.read_run(folder)):
         terminal.say(note)
     terminal.say(f"The run is in {folder}.")

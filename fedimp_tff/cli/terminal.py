@@ -22,10 +22,14 @@ def start(settings: Settings, *, remote: bool = False) -> None:
     dataset = scenarios.load_dataset(settings)
     fitted = scenarios.fit_to_data(settings, dataset)
     say(f"{settings.dataset}: {dataset.describe()}")
-    device = machine.start_tensorflow(settings.replace(device="cpu") if remote else settings)
+    device = machine.start_tensorflow(
+        settings.replace(device="cpu") if remote else settings
+    )
     device = "cluster" if remote else device.upper()
     augmented = ", with crops and flips" if fitted.augment else ""
-    say(f"Training {settings.model} on the {device}{augmented}; scoring by {fitted.metric}.")
+    say(
+        f"Training {settings.model} on the {device}{augmented}; scoring by {fitted.metric}."
+    )
 
 
 def progress_bar(total: int) -> Any:

@@ -35,7 +35,9 @@ def read(dataset: str, options: Options) -> Source:
     inputs, labels, parts = [], [], []
     splits = [split for split in PART_NAMES if split in builder.info.splits]
     if not splits:
-        raise InputError(f"{name} has no train split: {', '.join(builder.info.splits)}.")
+        raise InputError(
+            f"{name} has no train split: {', '.join(builder.info.splits)}."
+        )
     feature = builder.info.features[input_key] if isinstance(input_key, str) else None
     for split in splits:
         examples = builder.as_dataset(split, as_supervised=True)
@@ -53,7 +55,11 @@ def read(dataset: str, options: Options) -> Source:
             parts.append(np.full(known.sum(), PART_NAMES[split]))
 
     x = tf.nest.map_structure(lambda *pieces: np.concatenate(pieces), *inputs)
-    x = _features(name, x, options) if isinstance(x, Mapping) else npz.as_inputs(x, name)
+    x = (
+        _features(name, x, options)
+        if isinstance(x, Mapping)
+        else npz.as_inputs(x, name)
+    )
     if builder.name == "emnist":
         x = idx.upright(x)
     classes = Coded(np.concatenate(labels), tuple(label.names))

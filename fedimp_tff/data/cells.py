@@ -63,7 +63,9 @@ class Table:
 
     def holds_numbers(self, name: str) -> bool:
         either = "|".join(_PATTERNS.values())
-        return _is_numeric(self.columns[name]) or self.share_matching(name, either) > 0.5
+        return (
+            _is_numeric(self.columns[name]) or self.share_matching(name, either) > 0.5
+        )
 
     def numbers(self, name: str) -> np.ndarray:
         """The column as float64, with NaN for gaps."""
@@ -166,13 +168,21 @@ class Table:
             return next(iter(self._evident_marks))
         # Nothing in the file tells whether 1,234 or 1.234 is about one or a thousand.
         doubtful = "," if self.separator != ";" and not self._evident_marks else "[,.]"
-        unsure = pc.match_substring_regex(self._text(name), f"^[-+]?[1-9]\\d?\\d?{doubtful}\\d{{3}}$")
+        unsure = pc.match_substring_regex(
+            self._text(name), f"^[-+]?[1-9]\\d?\\d?{doubtful}\\d{{3}}$"
+        )
         row = pc.index(unsure, True).as_py()
         if row >= 0:
             raise self.error(
-                name, row, "can be read two ways. Pass --decimal=point or --decimal=comma."
+                name,
+                row,
+                "can be read two ways. Pass --decimal=point or --decimal=comma.",
             )
-        return "comma" if pc.any(pc.match_substring(self._text(name), ",")).as_py() else "point"
+        return (
+            "comma"
+            if pc.any(pc.match_substring(self._text(name), ",")).as_py()
+            else "point"
+        )
 
     def _evident_mark(self, name: str) -> str | None:
         point, comma = (self.share_matching(name, p) for p in _PATTERNS.values())

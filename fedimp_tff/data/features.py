@@ -31,7 +31,10 @@ class Features:
     """Columns that have been read as numbers or categories, but not yet encoded."""
 
     def __init__(
-        self, table: Table, values: dict[str, np.ndarray | Coded], ids: Sequence[str] = ()
+        self,
+        table: Table,
+        values: dict[str, np.ndarray | Coded],
+        ids: Sequence[str] = (),
     ) -> None:
         self._table, self._values, self._ids = table, values, ids
 
@@ -84,14 +87,17 @@ class Features:
                 scaler = StandardScaler().fit(known[:, None])
                 mean, scale = scaler.mean_.item(), scaler.scale_.item()
                 gaps = len(known) < np.count_nonzero(training)
-                encodings.append({"name": name, "mean": mean, "scale": scale, "gaps": gaps})
+                encodings.append(
+                    {"name": name, "mean": mean, "scale": scale, "gaps": gaps}
+                )
         if not encodings:
             raise InputError(f"{self._table.path} has no column left to learn from.")
         return tuple(encodings)
 
     def transform(self, encodings: Sequence[Encoding]) -> np.ndarray:
         widths = [
-            len(e["categories"]) if "categories" in e else 1 + e["gaps"] for e in encodings
+            len(e["categories"]) if "categories" in e else 1 + e["gaps"]
+            for e in encodings
         ]
         rows = len(self._table)
         limits.check_fits(f"{self._table.path}, once encoded,", 4 * rows * sum(widths))
@@ -99,12 +105,16 @@ class Features:
         for encoding, block in zip(encodings, np.split(inputs, np.cumsum(widths))):
             values = self._values[encoding["name"]]
             if isinstance(values, Coded):
-                code_of = {self._table.identity(n): c for c, n in enumerate(values.names)}
+                code_of = {
+                    self._table.identity(n): c for c, n in enumerate(values.names)
+                }
                 for row, category in zip(block, encoding["categories"]):
                     row[:] = values.codes == code_of.get(category, -1)
             else:
                 gaps = np.isnan(values)
-                block[0] = np.where(gaps, 0, (values - encoding["mean"]) / encoding["scale"])
+                block[0] = np.where(
+                    gaps, 0, (values - encoding["mean"]) / encoding["scale"]
+                )
                 block[1:] = gaps
         return inputs.T
 
@@ -114,7 +124,9 @@ class Features:
             if "categories" in encoding:
                 kind = f"categories {listing([c or '(empty)' for c in encoding['categories']])}"
             else:
-                kind = "number" + ", gaps flagged and set to the mean" * encoding["gaps"]
+                kind = (
+                    "number" + ", gaps flagged and set to the mean" * encoding["gaps"]
+                )
             lines.append(f"column {encoding['name']}: {kind}")
         if len(encodings) > 40:
             lines.append(f"and {len(encodings) - 40} more columns")

@@ -62,7 +62,9 @@ def upright(emnist_images: np.ndarray) -> np.ndarray:
 def _read_file(path: Path, dimensions: int) -> np.ndarray:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            magic, *shape = struct.unpack(f">{1 + dimensions}I", file.read(4 + 4 * dimensions))
+            magic, *shape = struct.unpack(
+                f">{1 + dimensions}I", file.read(4 + 4 * dimensions)
+            )
             if magic != _BYTES << 8 | dimensions:
                 raise InputError(f"{path} is not an IDX file of bytes.")
             size = math.prod(shape)
@@ -72,5 +74,7 @@ def _read_file(path: Path, dimensions: int) -> np.ndarray:
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
     if len(content) != size or not size:
         held = "more" if len(content) > size else f"{len(content):,}"
-        raise InputError(f"{path}: its header claims {size:,} bytes, and it has {held}.")
+        raise InputError(
+            f"{path}: its header claims {size:,} bytes, and it has {held}."
+        )
     return np.frombuffer(content, np.uint8).reshape(shape)

@@ -15,7 +15,18 @@ from fedimp_tff.data.dataset import PART_NAMES, TRAIN, Coded, Options, Source
 from fedimp_tff.environment import available_cores
 from fedimp_tff.errors import InputError
 
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+_SUFFIXES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".ppm",
+    ".pgm",
+}
 _MAX_DEPTH = 8
 _KEPT_SIDE, _RESIZED_SIDE = 128, 64
 
@@ -49,7 +60,8 @@ def read(folder: str, options: Options) -> Source:
         Coded.of([place[-1] for place in places]),
         np.array(parts)[inside],
         Coded.of([place[0] for place in places]) if options.client_folders else None,
-        notes=(f"left out {strays} files that are not images of a class",) * bool(strays),
+        notes=(f"left out {strays} files that are not images of a class",)
+        * bool(strays),
     )
 
 
@@ -59,7 +71,9 @@ def find_images(folder: Path) -> tuple[list[Path], int]:
     for parent, folders, files in os.walk(folder, followlinks=True):
         if len(Path(parent).relative_to(folder).parts) > _MAX_DEPTH:
             raise InputError(f"{parent} is nested more than {_MAX_DEPTH} folders deep.")
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        folders[:] = [
+            name for name in folders if not name.startswith((".", "__MACOSX"))
+        ]
         found += [Path(parent, name) for name in files if not name.startswith(".")]
     images = sorted(path for path in found if path.suffix.lower() in _SUFFIXES)
     return images, len(found) - len(images)
@@ -68,7 +82,9 @@ def find_images(folder: Path) -> tuple[list[Path], int]:
 def decode(paths: Sequence[Path], shape: Sequence[int]) -> np.ndarray:
     """The images, upright and stretched to H×W×C."""
     height, width, channels = shape
-    limits.check_fits(f"Holding {len(paths):,} images", len(paths) * np.prod(shape, dtype=float))
+    limits.check_fits(
+        f"Holding {len(paths):,} images", len(paths) * np.prod(shape, dtype=float)
+    )
     pixels = np.empty((len(paths), *shape), np.uint8)
 
     def decode_one(index: int) -> None:

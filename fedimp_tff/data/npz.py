@@ -14,7 +14,9 @@ from fedimp_tff.errors import InputError
 def read(path: str, options: Options) -> Source:
     arrays = read_arrays(path)
     suffixes = {f"_{name}": part for name, part in PART_NAMES.items()}
-    suffixes = {s: part for s, part in suffixes.items() if {f"x{s}", f"y{s}"} & {*arrays}}
+    suffixes = {
+        s: part for s, part in suffixes.items() if {f"x{s}", f"y{s}"} & {*arrays}
+    }
     suffixes = suffixes or {"": PART_NAMES["train"]}
 
     def joined(kind: str) -> np.ndarray:
@@ -30,7 +32,9 @@ def read(path: str, options: Options) -> Source:
                     f"{arrays[first].shape}; they need one row for each example."
                 )
         pieces = {kind + s: arrays[kind + s] for s in suffixes}
-        forms = {(piece.shape[1:], piece.dtype.kind in "SU") for piece in pieces.values()}
+        forms = {
+            (piece.shape[1:], piece.dtype.kind in "SU") for piece in pieces.values()
+        }
         if len(forms) > 1:
             shapes = (f"{k} is {v.dtype}{list(v.shape)}" for k, v in pieces.items())
             raise InputError(f"{path}: the parts don't match: {', '.join(shapes)}.")
@@ -44,7 +48,9 @@ def read(path: str, options: Options) -> Source:
     sizes = [len(arrays[f"x{suffix}"]) for suffix in suffixes]
     groups = optional("group")
     parts = np.repeat(list(suffixes.values()), sizes)
-    return Source(inputs, labels, parts, optional("client"), groups.codes if groups else None)
+    return Source(
+        inputs, labels, parts, optional("client"), groups.codes if groups else None
+    )
 
 
 def read_arrays(path: str) -> dict[str, np.ndarray]:
@@ -76,12 +82,16 @@ def as_inputs(x: np.ndarray, origin: str, dtype: str | None = None) -> np.ndarra
         x = x[..., None]
     if x.ndim == 4 and x.shape[1] in (1, 3) and x.shape[3] > 4:
         x = np.ascontiguousarray(x.transpose(0, 2, 3, 1))
-    if x.dtype == np.uint8 and (dtype == "uint8" or (not dtype and (x.ndim == 4 or x.max() > 127))):
+    if x.dtype == np.uint8 and (
+        dtype == "uint8" or (not dtype and (x.ndim == 4 or x.max() > 127))
+    ):
         return x
     x = x.astype(np.float32)
     finite = np.isfinite(x).reshape(len(x), -1).all(1)
     if not finite.all():
-        raise InputError(f"{origin}: example {finite.argmin() + 1} has a NaN or infinity.")
+        raise InputError(
+            f"{origin}: example {finite.argmin() + 1} has a NaN or infinity."
+        )
     if dtype == "uint8" or (not dtype and x.ndim == 4 and x.max() > 127):
         if x.min() >= 0 and x.max() <= 255 and (x == x.round()).all():
             return x.astype(np.uint8)

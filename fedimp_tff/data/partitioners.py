@@ -39,7 +39,9 @@ def dirichlet_clients(
             shares = _softmax(np.where(counts < left, log_shares, -np.inf))
             counts = np.minimum(counts + rng.multinomial(missing, shares), left)
         held = np.flatnonzero(counts)
-        partition.append(np.concatenate([pools[c][left[c] - counts[c] : left[c]] for c in held]))
+        partition.append(
+            np.concatenate([pools[c][left[c] - counts[c] : left[c]] for c in held])
+        )
         left -= counts
     return partition
 
@@ -125,14 +127,20 @@ def by_owner(owners: np.ndarray, clients: int) -> Partition:
     return np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
 
 
-def histograms(labels: np.ndarray, partition: Partition, num_classes: int) -> np.ndarray:
+def histograms(
+    labels: np.ndarray, partition: Partition, num_classes: int
+) -> np.ndarray:
     """The count of each class at each client, as [clients, classes]."""
-    return np.array([np.bincount(labels[rows], minlength=num_classes) for rows in partition])
+    return np.array(
+        [np.bincount(labels[rows], minlength=num_classes) for rows in partition]
+    )
 
 
 def _client_size(labels: np.ndarray, clients: int, size: int | None = None) -> int:
     if not 1 <= clients <= limits.MAX_CLIENTS:
-        raise InputError(f"There can be 1 to {limits.MAX_CLIENTS:,} clients, not {clients:,}.")
+        raise InputError(
+            f"There can be 1 to {limits.MAX_CLIENTS:,} clients, not {clients:,}."
+        )
     if clients * (size or 1) > len(labels):
         raise InputError(
             f"{clients:,} clients need at least {clients * (size or 1):,} training "
@@ -145,7 +153,9 @@ def _shuffled_by_class(labels: np.ndarray, rng: np.random.Generator) -> Partitio
     return [rng.permutation(rows) for rows in by_owner(labels, labels.max() + 1)]
 
 
-def _log_dirichlet(concentration: float, size: int, rng: np.random.Generator) -> np.ndarray:
+def _log_dirichlet(
+    concentration: float, size: int, rng: np.random.Generator
+) -> np.ndarray:
     """Unnormalised log shares. At θ = 0.01 the shares themselves underflow to zero."""
     # Gamma(θ) is distributed as Gamma(θ + 1)·U^(1/θ).
     gamma = rng.standard_gamma(concentration + 1, size)

@@ -86,7 +86,9 @@ def to_client_data(
         key = tf.random.experimental.stateless_fold_in([np.int64(seed), 0], client)
         own = rows[ends[client] : ends[client + 1]]
         own = tf.random.experimental.stateless_shuffle(own, key)
-        dataset = tf.data.Dataset.from_tensor_slices((tf.gather(x, own), tf.gather(y, own)))
+        dataset = tf.data.Dataset.from_tensor_slices(
+            (tf.gather(x, own), tf.gather(y, own))
+        )
         return (
             dataset.batch(batch_size)
             .enumerate(1)

@@ -6,7 +6,9 @@ from fedimp_tff.data.dataset import TEST, TRAIN, VALIDATION, Options, Source, li
 from fedimp_tff.errors import InputError
 
 
-def assign_parts(source: Source, options: Options) -> tuple[np.ndarray, tuple[str, ...]]:
+def assign_parts(
+    source: Source, options: Options
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """The part of each row, and notes on any split that had to be made."""
     labels = source.labels.codes
     parts = np.full(len(labels), TRAIN) if source.parts is None else source.parts.copy()

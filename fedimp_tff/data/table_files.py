@@ -72,7 +72,9 @@ def _open_csv(path: str, options: Options, expected: Collection[str]) -> Table:
             pyarrow.csv.ParseOptions(
                 separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(positions, pa.string())
+            ),
         )
     except pa.ArrowInvalid:
         for line, cells in records():

@@ -57,8 +57,13 @@ def _labels(table: Table, name: str) -> Coded:
         )
     labels = table.names(name, required=True)
     for code, text in enumerate(labels.names):
-        if key(text) == name and np.count_nonzero(labels.codes == code) < len(table) / 20:
-            raise table.error(name, np.argmax(labels.codes == code), "repeats the header.")
+        if (
+            key(text) == name
+            and np.count_nonzero(labels.codes == code) < len(table) / 20
+        ):
+            raise table.error(
+                name, np.argmax(labels.codes == code), "repeats the header."
+            )
     # 1.0 and 1 are one class, and it is called 1.
     whole = (re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text) for text in labels.names)
     return labels._replace(names=tuple(whole))

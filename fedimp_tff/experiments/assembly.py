@@ -64,7 +64,9 @@ def algorithm_arguments(settings: Settings, sizes: np.ndarray) -> dict[str, Any]
     return {k: v for k, v in offered.items() if k in accepted and v is not None}
 
 
-def build_algorithm(settings: Settings, arguments: dict[str, Any]) -> learning.Algorithm:
+def build_algorithm(
+    settings: Settings, arguments: dict[str, Any]
+) -> learning.Algorithm:
     if "impurity" in arguments:
         measure = names.load(names.IMPURITIES.resolve(arguments["impurity"]))
         arguments = {**arguments, "impurity": measure}
@@ -73,7 +75,9 @@ def build_algorithm(settings: Settings, arguments: dict[str, Any]) -> learning.A
         if isinstance(algorithm, aggregators.Weighting):
             algorithm = learning.Algorithm(weighting=algorithm)
         if not isinstance(algorithm, learning.Algorithm):
-            raise TypeError(f"it must return an Algorithm or a Weighting, not {algorithm!r}")
+            raise TypeError(
+                f"it must return an Algorithm or a Weighting, not {algorithm!r}"
+            )
         if mean := _private_mean(settings):
             weighting = dataclasses.replace(algorithm.weighting, inner_factory=mean)
             algorithm = dataclasses.replace(algorithm, weighting=weighting)
@@ -104,8 +108,14 @@ def build_process(
     class_weights = None
     if settings.balance_loss:
         counts = np.bincount(dataset.train.y, minlength=dataset.num_classes)
-        class_weights = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
-    own = (r for r in (settings.algorithm, settings.impurity, settings.model) if r and ":" in r)
+        class_weights = counts.sum() / (
+            np.count_nonzero(counts) * np.maximum(counts, 1)
+        )
+    own = (
+        r
+        for r in (settings.algorithm, settings.impurity, settings.model)
+        if r and ":" in r
+    )
     with names.blaming(*own):
         return learning.build_process(
             algorithm,

@@ -12,7 +12,9 @@ from fedimp_tff.experiments.settings import FIELDS, parse_setting
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 6
-PRESETS = {p.stem: p for p in sorted((Path(__file__).parent / "presets").glob("*.yaml"))}
+PRESETS = {
+    p.stem: p for p in sorted((Path(__file__).parent / "presets").glob("*.yaml"))
+}
 # A run folder's config.yaml has these too, and can be given as a config.
 _RECORD_KEYS = ("format_version", "record")
 
@@ -50,13 +52,19 @@ def _compose(path: Path) -> yaml.Node | None:
             if depth > MAX_DEPTH:
                 raise InputError(f"{where}: nested more than {MAX_DEPTH} deep.")
             if isinstance(event, yaml.AliasEvent):
-                raise InputError(f"{where}: aliases are not allowed; write the value out.")
+                raise InputError(
+                    f"{where}: aliases are not allowed; write the value out."
+                )
         return yaml.compose(content, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+        raise InputError(
+            f"{path}, line {line}: not valid YAML: {error.problem}."
+        ) from None
     except yaml.YAMLError:
-        raise InputError(f"{path} is not plain text in UTF-8. Save it as that.") from None
+        raise InputError(
+            f"{path} is not plain text in UTF-8. Save it as that."
+        ) from None
 
 
 def _entries(path: Path, node: yaml.Node | None, top: bool = True) -> dict[str, Any]:
@@ -71,7 +79,9 @@ def _entries(path: Path, node: yaml.Node | None, top: bool = True) -> dict[str, 
         name, line = str(key.value).strip(), key.start_mark.line + 1
         name = re.sub(r"[ -]", "_", name.lower()) if top else name
         if name in entries:
-            raise InputError(f"{path}, line {line}: {name} is set on line {entries[name][0]} too.")
+            raise InputError(
+                f"{path}, line {line}: {name} is set on line {entries[name][0]} too."
+            )
         if top and value.value == "" and not value.style:
             raise InputError(f"{path}, line {line}: {name} has no value.")
         entries[name] = line, value
@@ -80,7 +90,9 @@ def _entries(path: Path, node: yaml.Node | None, top: bool = True) -> dict[str, 
 
 def _plain(path: Path, node: yaml.Node) -> Any:
     if isinstance(node, yaml.MappingNode):
-        return {k: _plain(path, v) for k, (_, v) in _entries(path, node, top=False).items()}
+        return {
+            k: _plain(path, v) for k, (_, v) in _entries(path, node, top=False).items()
+        }
     if isinstance(node, yaml.SequenceNode):
         return [_plain(path, item) for item in node.value]
     return None if node.tag.endswith(":null") else node.value

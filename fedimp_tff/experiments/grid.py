@@ -22,7 +22,9 @@ def _sweep(value: Any) -> dict[str, tuple[Any, ...]]:
     sweep = {}
     for name, values in p.pairs(value).items():
         if name in _PLURALS or (name in FIELDS and name not in _SWEPT):
-            raise ValueError(f"can't vary {name}. Algorithms, scenarios and seeds have lists.")
+            raise ValueError(
+                f"can't vary {name}. Algorithms, scenarios and seeds have lists."
+            )
         # Any other name is a parameter of an algorithm's function.
         parse = (lambda v, n=name: parse_setting(n, v)) if name in FIELDS else p.literal
         sweep[name] = p.several(parse)(values)
@@ -67,7 +69,9 @@ class Grid:
 GRID_FIELDS = {field.name: field for field in dataclasses.fields(Grid)}
 
 
-def combine(config: Mapping[str, Any], flags: Mapping[str, Any]) -> tuple[Settings, Grid]:
+def combine(
+    config: Mapping[str, Any], flags: Mapping[str, Any]
+) -> tuple[Settings, Grid]:
     """Settings from parsed values. A flag wins, over a list or a sweep too."""
     values: dict[str, Any] = {}
     for layer in (config, flags):
@@ -106,7 +110,10 @@ def expand(settings: Settings, grid: Grid) -> list[tuple[Settings, dict[str, Any
     for seed, scenario, algorithm, *values in itertools.product(*axes):
         swept = dict(zip(sweep, values))
         run = settings.replace(seed=seed, scenario=scenario, algorithm=algorithm)
-        own = {**dict(run.parameters), **{k: v for k, v in swept.items() if k not in FIELDS}}
+        own = {
+            **dict(run.parameters),
+            **{k: v for k, v in swept.items() if k not in FIELDS},
+        }
         run = for_scenario(run, grid).replace(
             parameters=tuple(sorted(own.items())),
             **{k: v for k, v in swept.items() if k in FIELDS},

@@ -36,7 +36,9 @@ def start_tensorflow(settings: Settings) -> str:
             )
         return "cpu"
     if _is_cpu_only(settings):
-        raise InputError("This process already uses a GPU. Start a new one for the CPU.")
+        raise InputError(
+            "This process already uses a GPU. Start a new one for the CPU."
+        )
     # Or a run would neither repeat nor resume bit for bit.
     tf.config.experimental.enable_op_determinism()
     return "gpu"

@@ -68,7 +68,9 @@ def encoding(value: Any) -> str:
         "".encode(text(value))
         return codecs.lookup(text(value)).name
     except LookupError:
-        raise ValueError(f"must be an encoding, such as cp1252; got {value!r}.") from None
+        raise ValueError(
+            f"must be an encoding, such as cp1252; got {value!r}."
+        ) from None
 
 
 def several(parse: Parser) -> Parser:
@@ -88,7 +90,9 @@ def whole_numbers(value: Any) -> tuple[int, ...]:
         first, _, last = item.partition("-") if item[0] != "-" else (item, "", "")
         span = range(count(0)(first), count(0)(last or first) + 1)
         if not 0 < len(span) <= MAX_LIST_LENGTH - len(numbers):
-            raise ValueError(f"must rise, and hold up to {MAX_LIST_LENGTH:,}; got {item}.")
+            raise ValueError(
+                f"must rise, and hold up to {MAX_LIST_LENGTH:,}; got {item}."
+            )
         numbers += span
     return tuple(dict.fromkeys(numbers))
 
@@ -112,7 +116,11 @@ def literal(value: Any) -> bool | int | float | str:
         return boolean(typed)
     if re.fullmatch(r"[-+]?\d+", typed):
         return int(typed)
-    return float(typed) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", typed) else typed
+    return (
+        float(typed)
+        if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", typed)
+        else typed
+    )
 
 
 def parameters(value: Any) -> tuple[tuple[str, Any], ...]:

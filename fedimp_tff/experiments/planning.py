@@ -39,12 +39,16 @@ def plan(settings: Settings, comparison: grid.Grid, root: Path) -> list[Settings
 def check_parameters(runs: Sequence[Settings]) -> None:
     """Refuses a parameter that none of the algorithms takes: it is surely mistyped."""
     by_algorithm = {settings.algorithm: settings for settings in runs}
-    accepted = {n for s in by_algorithm.values() for n in assembly.accepted_arguments(s)}
+    accepted = {
+        n for s in by_algorithm.values() for n in assembly.accepted_arguments(s)
+    }
     for name in {name for settings in runs for name, _ in settings.parameters}:
         if name in FIELDS:
             raise InputError(f"{name} is a setting: pass --{name}, not a parameter.")
         if name not in accepted:
-            raise unknown("setting or parameter", name, [*sorted(accepted - {*FIELDS}), *FIELDS])
+            raise unknown(
+                "setting or parameter", name, [*sorted(accepted - {*FIELDS}), *FIELDS]
+            )
 
 
 def check_runs(runs: Sequence[Settings]) -> None:
@@ -58,9 +62,13 @@ def check_runs(runs: Sequence[Settings]) -> None:
             continue
         dataset = scenarios.load_dataset(settings)
         settings, partition = run.resolve(settings, dataset)
-        provenance.check_same_run(folder, settings, provenance.make_record(settings, dataset, ""))
+        provenance.check_same_run(
+            folder, settings, provenance.make_record(settings, dataset, "")
+        )
         if kind not in built:
-            arguments = assembly.algorithm_arguments(settings, np.array([*map(len, partition)]))
+            arguments = assembly.algorithm_arguments(
+                settings, np.array([*map(len, partition)])
+            )
             algorithm = assembly.build_algorithm(settings, arguments)
             if settings.hides_clients:
                 algorithm.check_fit_for_privacy(settings.algorithm)

@@ -21,7 +21,11 @@ from fedimp_tff.records import read_record
 
 
 def predict(
-    run_folder: str | os.PathLike, examples: str | os.PathLike, *, model: str | None = None, **options: Any
+    run_folder: str | os.PathLike,
+    examples: str | os.PathLike,
+    *,
+    model: str | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """Each example's predicted class, and the probability of each class.
 
@@ -43,8 +47,12 @@ def predict(
     index, inputs = _read_inputs(path, schema, reading)
 
     keras_model = _load_model(folder / "model.keras", model, schema)
-    predictor = Predictor(keras_model, inputs, pipelines.Preprocessing(), available_cores())
-    weights = tff.learning.models.ModelWeights(keras_model.trainable_weights, keras_model.non_trainable_weights)
+    predictor = Predictor(
+        keras_model, inputs, pipelines.Preprocessing(), available_cores()
+    )
+    weights = tff.learning.models.ModelWeights(
+        keras_model.trainable_weights, keras_model.non_trainable_weights
+    )
     shares = special.softmax(predictor(weights, inputs), axis=1)
     classes = schema["class_names"]
     table = pd.DataFrame(shares, index, [f"p({name})" for name in classes])
@@ -80,10 +88,10 @@ def _load_model(path: Path, name: str | None, schema: dict[str, Any]) -> tf.kera
         with names.blaming(reference):
             model = names.load(reference)(shape, len(schema["class_names"]))
             model(tf.zeros([1, *shape]))
-            model.load_weights(path)
+            model.load_weights(str(path))
         return model
     try:
-        return tf.keras.models.load_model(path, compile=False)
+        return tf.keras.models.load_model(str(path), compile=False)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"Keras can't open {path} by itself. If the model has layers of its own, "

@@ -17,7 +17,9 @@ from fedimp_tff.experiments.run_folder import RunFolder
 from fedimp_tff.experiments.settings import FIELDS, Settings, parse_setting
 
 
-def make_record(settings: Settings, dataset: data.Dataset, device: str) -> dict[str, Any]:
+def make_record(
+    settings: Settings, dataset: data.Dataset, device: str
+) -> dict[str, Any]:
     libraries = ("tensorflow", "tensorflow-federated", "numpy")
     record: dict[str, Any] = {
         "versions": {"fedimp_tff": fedimp_tff.__version__}
@@ -29,15 +31,22 @@ def make_record(settings: Settings, dataset: data.Dataset, device: str) -> dict[
     if settings.noise_multiplier is not None:
         # Even a digest of the training data would tell two neighbours apart.
         return record | {"data_digest": digest(dataset.schema, *dataset.test)}
-    return record | {"data_digest": dataset.digest, "train_examples": len(dataset.train.y)}
+    return record | {
+        "data_digest": dataset.digest,
+        "train_examples": len(dataset.train.y),
+    }
 
 
-def check_same_run(folder: RunFolder, settings: Settings, record: dict[str, Any]) -> None:
+def check_same_run(
+    folder: RunFolder, settings: Settings, record: dict[str, Any]
+) -> None:
     """Refuses a folder that holds a different run, and names the differences."""
     config = folder.read_config()
     if config is None:
         return
-    saved = Settings(**{k: parse_setting(k, v) for k, v in config.items() if k in FIELDS})
+    saved = Settings(
+        **{k: parse_setting(k, v) for k, v in config.items() if k in FIELDS}
+    )
     differences = [
         f"{name} was {getattr(saved, name)} and is now {getattr(settings, name)}"
         for name in saved.identity() | settings.identity()
@@ -77,6 +86,8 @@ def describe_run(
         }
         if not settings.hides_clients:
             labels = dataset.train.y
-            arrays["histograms"] = partitioners.histograms(labels, partition, dataset.num_classes)
+            arrays["histograms"] = partitioners.histograms(
+                labels, partition, dataset.num_classes
+            )
         with folder.replacing("partition.npz") as path:
             np.savez_compressed(path, **arrays)

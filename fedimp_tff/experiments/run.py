@@ -51,15 +51,22 @@ def run(settings: Settings, listener: Listener | None = None) -> pd.DataFrame:
         saved, damaged = folder.restore()
         done = 0 if saved is None else int(saved["rounds"])
         for name in damaged:
-            listener.on_note(f"{folder.path / name} is damaged or doesn't match the logs.")
-        scores = _read_metrics(folder)[f"test_{settings.metric}"].tolist() if done else []
+            listener.on_note(
+                f"{folder.path / name} is damaged or doesn't match the logs."
+            )
+        scores = (
+            _read_metrics(folder)[f"test_{settings.metric}"].tolist() if done else []
+        )
         if _is_finished(settings, scores) and (folder.path / "model.keras").exists():
             _note_new_target(folder, settings)
             return _read_metrics(folder)
 
         with machine.execution_context(settings):
             trainer = Trainer(settings, dataset, partition, device)
-            record |= {"cohort": trainer.cohort_size, "client_bytes": trainer.traffic._asdict()}
+            record |= {
+                "cohort": trainer.cohort_size,
+                "client_bytes": trainer.traffic._asdict(),
+            }
             provenance.describe_run(folder, settings, record, dataset, partition)
             (folder.path / "failure.txt").unlink(missing_ok=True)
             if done:
@@ -74,10 +81,14 @@ def rounds_left(settings: Settings) -> int:
     """At most how many rounds a resolved run still needs, going by its log."""
     assert settings.output_dir
     try:
-        scores = _read_metrics(RunFolder(settings.output_dir))[f"test_{settings.metric}"]
+        scores = _read_metrics(RunFolder(settings.output_dir))[
+            f"test_{settings.metric}"
+        ]
     except (OSError, ValueError, KeyError):
         return settings.rounds
-    return 0 if _is_finished(settings, scores.tolist()) else settings.rounds - len(scores)
+    return (
+        0 if _is_finished(settings, scores.tolist()) else settings.rounds - len(scores)
+    )
 
 
 def resolve(
@@ -86,7 +97,9 @@ def resolve(
     """`settings` with every choice made, as `config.yaml` has them, and the partition."""
     settings = assembly.fit_to_algorithm(scenarios.fit_to_data(settings, dataset))
     partition = scenarios.make_partition(settings, dataset)
-    return assembly.fit_to_clients(settings, np.array(list(map(len, partition)))), partition
+    return assembly.fit_to_clients(
+        settings, np.array(list(map(len, partition)))
+    ), partition
 
 
 def _train(
@@ -112,7 +125,9 @@ def _train(
         _save(trainer, folder, progress)
         message = f"Round {progress.rounds + 1} failed. {error}"
         folder.write_text("failure.txt", message + "\n")
-        raise RunFailed(f"{message} {folder.path} keeps the state before it.") from error
+        raise RunFailed(
+            f"{message} {folder.path} keeps the state before it."
+        ) from error
     except KeyboardInterrupt:
         with contextlib.suppress(OSError):
             _save(trainer, folder, progress)
@@ -140,7 +155,9 @@ def _one_round(
     row |= privacy | {"learning_rate": metrics["learning_rate"]}
     row["seconds"] = round(time.perf_counter() - started, 4)
     if clients := metrics.get("clients"):
-        rows = ({"round": number, **dict(zip(clients, v))} for v in zip(*clients.values()))
+        rows = (
+            {"round": number, **dict(zip(clients, v))} for v in zip(*clients.values())
+        )
         folder.append("clients.csv", sorted(rows, key=lambda row: row["client"]))
     folder.append("metrics.csv", [row])
     return snapshot, row
@@ -154,13 +171,17 @@ def _save(trainer: Trainer, folder: RunFolder, progress: _Progress) -> None:
         trainer.save_model(progress.snapshot, path)
     for name, rows in trainer.breakdown(progress.snapshot).items():
         folder.write_table(f"{name}.csv", rows)
-    arrays = trainer.to_arrays(progress.snapshot) | {"rounds": np.array(progress.rounds)}
+    arrays = trainer.to_arrays(progress.snapshot) | {
+        "rounds": np.array(progress.rounds)
+    }
     folder.save_checkpoint(arrays, progress.log_sizes)
 
 
 def _is_finished(settings: Settings, scores: list[float]) -> bool:
     target = settings.target_accuracy if settings.stop_at_target else None
-    return len(scores) >= settings.rounds or bool(target and max(scores, default=0) >= target)
+    return len(scores) >= settings.rounds or bool(
+        target and max(scores, default=0) >= target
+    )
 
 
 def _note_new_target(folder: RunFolder, settings: Settings) -> None:
@@ -168,7 +189,9 @@ def _note_new_target(folder: RunFolder, settings: Settings) -> None:
     assert config
     if config["target_accuracy"] != settings.target_accuracy:
         record = config.pop("record")
-        folder.write_config(config | {"target_accuracy": settings.target_accuracy}, record)
+        folder.write_config(
+            config | {"target_accuracy": settings.target_accuracy}, record
+        )
 
 
 def _read_metrics(folder: RunFolder) -> pd.DataFrame:

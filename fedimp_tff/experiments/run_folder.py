@@ -52,7 +52,9 @@ class RunFolder:
     def read_config(self) -> dict[str, Any] | None:
         return read_record(self.path) if (self.path / "config.yaml").exists() else None
 
-    def write_config(self, settings: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+    def write_config(
+        self, settings: Mapping[str, Any], record: Mapping[str, Any]
+    ) -> None:
         config = {"format_version": FORMAT_VERSION, **settings, "record": record}
         self.write_text("config.yaml", yaml.safe_dump(config, sort_keys=False))
 
@@ -89,7 +91,9 @@ class RunFolder:
         _flush(path)
         return path.stat().st_size
 
-    def save_checkpoint(self, arrays: Mapping[str, Any], log_sizes: Sequence[int]) -> None:
+    def save_checkpoint(
+        self, arrays: Mapping[str, Any], log_sizes: Sequence[int]
+    ) -> None:
         checksums = self._checksums(log_sizes)
         newest, previous = (self.path / name for name in _CHECKPOINTS)
         for name, size in zip(_LOGS, log_sizes):

@@ -41,7 +41,9 @@ def fit_to_data(settings: Settings, dataset: data.Dataset) -> Settings:
     if augment is None:
         augment = is_images and "cifar" in Path(settings.dataset).name.lower()
     if augment and not is_images:
-        raise InputError(f"augment is for images of bytes; {settings.dataset} has none.")
+        raise InputError(
+            f"augment is for images of bytes; {settings.dataset} has none."
+        )
     counts = np.unique(dataset.test.y, return_counts=True)[1]
     uneven = counts.max() > 5 * counts.min()
     metric = settings.metric or ("balanced_accuracy" if uneven else "accuracy")
@@ -87,12 +89,18 @@ def make_partition(settings: Settings, dataset: data.Dataset) -> Partition:
     return partition
 
 
-def choose_cohort(settings: Settings, sizes: np.ndarray, round_number: int) -> np.ndarray:
+def choose_cohort(
+    settings: Settings, sizes: np.ndarray, round_number: int
+) -> np.ndarray:
     """Line 5 of Algorithm 1. Large clients come first, so that cores finish together."""
     private = settings.noise_multiplier is not None
     # Sampling adds to privacy only if nobody can repeat it. No seed means the OS's.
-    rng = np.random.default_rng(None if private else [settings.seed, _COHORTS, round_number])
-    cohort = rng.choice(len(sizes), settings.clients_per_round or len(sizes), replace=False)
+    rng = np.random.default_rng(
+        None if private else [settings.seed, _COHORTS, round_number]
+    )
+    cohort = rng.choice(
+        len(sizes), settings.clients_per_round or len(sizes), replace=False
+    )
     return cohort[np.lexsort((cohort, -sizes[cohort]))]
 
 
@@ -106,9 +114,13 @@ def _partition(settings: Settings, dataset: data.Dataset) -> Partition:
         case "iid":
             return partitioners.iid(labels, clients, rng)
         case "dirichlet":
-            return partitioners.dirichlet_classes(labels, clients, settings.concentration, rng)
+            return partitioners.dirichlet_classes(
+                labels, clients, settings.concentration, rng
+            )
         case "k-classes":
-            return partitioners.k_classes(labels, clients, settings.classes_per_client, rng)
+            return partitioners.k_classes(
+                labels, clients, settings.classes_per_client, rng
+            )
         case "unequal":
             return partitioners.unequal(labels, clients, settings.size_spread, rng)
 
@@ -129,7 +141,9 @@ def _partition(settings: Settings, dataset: data.Dataset) -> Partition:
         skewed = [settings.skewed_classes or usual] * imbalanced
         if max(settings.skewed_classes, default=0) >= dataset.num_classes:
             raise InputError(f"skewed_classes must be below {dataset.num_classes}.")
-    return partitioners.restricted_clients(labels, [None] * balanced + skewed, rng, size)
+    return partitioners.restricted_clients(
+        labels, [None] * balanced + skewed, rng, size
+    )
 
 
 def _check_private(settings: Settings, dataset: data.Dataset) -> None:

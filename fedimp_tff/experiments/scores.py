@@ -10,7 +10,9 @@ _RANKING = {
 }
 
 
-def score(logits: np.ndarray, labels: np.ndarray, metric: str, positive: int = 1) -> dict[str, float]:
+def score(
+    logits: np.ndarray, labels: np.ndarray, metric: str, positive: int = 1
+) -> dict[str, float]:
     """Accuracy, loss, balanced accuracy and macro-F1; and `metric`, if it is another.
 
     With two classes, average precision is that of the class `positive`.
@@ -36,7 +38,9 @@ def class_counts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.array([np.bincount(c, minlength=logits.shape[1]) for c in columns])
 
 
-def _ranking_score(logits: np.ndarray, labels: np.ndarray, metric: str, positive: int) -> float:
+def _ranking_score(
+    logits: np.ndarray, labels: np.ndarray, metric: str, positive: int
+) -> float:
     """The mean over classes, each against the rest. Undefined for a single class."""
     classes = np.unique(labels)
     if len(classes) < 2 or not np.isfinite(logits).all():
@@ -45,4 +49,6 @@ def _ranking_score(logits: np.ndarray, labels: np.ndarray, metric: str, positive
         classes = np.array([positive])
     # In float64, so that confident predictions don't tie at 1.
     log_shares = special.log_softmax(logits.astype(float), axis=1)
-    return float(np.mean([_RANKING[metric](labels == c, log_shares[:, c]) for c in classes]))
+    return float(
+        np.mean([_RANKING[metric](labels == c, log_shares[:, c]) for c in classes])
+    )

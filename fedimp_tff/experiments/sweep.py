@@ -37,13 +37,19 @@ def run_all(
         return
     pool = _cluster(scheduler) if scheduler else _this_machine(runs, listener)
     with pool as (executor, extra):
-        pending = [executor.submit(attempt, settings, os.getcwd(), extra) for settings in runs]
+        pending = [
+            executor.submit(attempt, settings, os.getcwd(), extra) for settings in runs
+        ]
         try:
             for future in futures.as_completed(pending):
                 try:
                     yield Outcome(runs[pending.index(future)], future.result())
-                except Exception as error:  # Such as a run that keeps killing its workers.
-                    yield Outcome(runs[pending.index(future)], f"{type(error).__name__}: {error}")
+                except (
+                    Exception
+                ) as error:  # Such as a run that keeps killing its workers.
+                    yield Outcome(
+                        runs[pending.index(future)], f"{type(error).__name__}: {error}"
+                    )
         finally:
             for future in pending:
                 future.cancel()
@@ -67,7 +73,9 @@ def _this_machine(runs: Sequence[Settings], listener: Any) -> Iterator[Any]:
     from fedimp_tff.experiments import run
 
     first, listener = runs[0], listener or run.Listener()
-    cohort = first.clients_per_round or scenarios.num_clients(first, scenarios.load_dataset(first))
+    cohort = first.clients_per_round or scenarios.num_clients(
+        first, scenarios.load_dataset(first)
+    )
     # Runs share one pool of client threads. It takes this many to keep that full.
     at_once = math.ceil((first.threads or available_cores()) / cohort)
     stopping = threading.Event()
@@ -89,7 +97,9 @@ def _cluster(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError("scheduler needs the cluster extra: dask[distributed].") from None
+        raise InputError(
+            "scheduler needs the cluster extra: dask[distributed]."
+        ) from None
     try:
         client = distributed.Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:

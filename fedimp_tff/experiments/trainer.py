@@ -37,7 +37,11 @@ class Trainer:
     """Trains and evaluates as `settings` say. Use it inside an execution context."""
 
     def __init__(
-        self, settings: Settings, dataset: data.Dataset, partition: Partition, device: str
+        self,
+        settings: Settings,
+        dataset: data.Dataset,
+        partition: Partition,
+        device: str,
     ) -> None:
         self._settings, self._dataset, self._partition = settings, dataset, partition
         self._sizes = np.array([len(rows) for rows in partition])
@@ -61,7 +65,9 @@ class Trainer:
             [weight.numpy() for weight in self._model.non_trainable_weights],
         )
         state = self._process.initialize()
-        return Snapshot(state._replace(model=weights, seed=np.int64(self._settings.seed)), {})
+        return Snapshot(
+            state._replace(model=weights, seed=np.int64(self._settings.seed)), {}
+        )
 
     def train(self, snapshot: Snapshot) -> tuple[Snapshot, dict[str, Any]]:
         """The snapshot after one more round, and that round's metrics."""
@@ -77,7 +83,9 @@ class Trainer:
             if check := re.search(r"assertion failed: \[(.*?)\]", str(error)):
                 raise RunFailed(check[1]) from error
             if isinstance(error, tf.errors.ResourceExhaustedError):
-                raise RunFailed("Out of memory. Try a smaller batch or model.") from error
+                raise RunFailed(
+                    "Out of memory. Try a smaller batch or model."
+                ) from error
             raise
         if self._initial_memory is not None:
             memories = memories | dict(zip(cohort, output.memories))
@@ -90,7 +98,9 @@ class Trainer:
             f"{part}_{name}": value
             for part, examples in parts.items()
             if examples
-            for name, value in self._score(self._logits(snapshot, examples), examples.y).items()
+            for name, value in self._score(
+                self._logits(snapshot, examples), examples.y
+            ).items()
         }
 
     def breakdown(self, snapshot: Snapshot) -> dict[str, list[dict[str, Any]]]:
@@ -100,7 +110,12 @@ class Trainer:
         counts = scores.class_counts(logits, test.y).T
         tables = {
             "classes": [
-                {"class": label, "examples": examples, "predicted": predicted, "right": right}
+                {
+                    "class": label,
+                    "examples": examples,
+                    "predicted": predicted,
+                    "right": right,
+                }
                 for label, (examples, predicted, right) in enumerate(counts)
             ]
         }
@@ -124,7 +139,7 @@ class Trainer:
 
     def save_model(self, snapshot: Snapshot, path: Path) -> None:
         snapshot.state.model.assign_weights_to(self._model)
-        self._model.save(path)
+        self._model.save(str(path))  # With a Path, Keras would write HDF5.
 
     def to_arrays(self, snapshot: Snapshot) -> dict[str, np.ndarray]:
         clients = sorted(snapshot.memories)
@@ -169,12 +184,18 @@ class Trainer:
                 (settings.algorithm, arguments, assembly.user_code(settings)),
                 (shared.part(TrainingSettings), shared.part(PrivacySettings)),
                 (self._dataset.digest, settings.augment, device),
-                settings.seed if ":" in settings.model else None,  # It may shape the model.
+                settings.seed
+                if ":" in settings.model
+                else None,  # It may shape the model.
             )
         )
         if key not in _PROCESSES:
             _PROCESSES[key] = assembly.build_process(
-                settings, self._algorithm, self._model, self._dataset, on_gpu=device == "gpu"
+                settings,
+                self._algorithm,
+                self._model,
+                self._dataset,
+                on_gpu=device == "gpu",
             )
             if len(_PROCESSES) > _MAX_PROCESSES:
                 _PROCESSES.popitem(last=False)

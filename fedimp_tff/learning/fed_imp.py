@@ -45,8 +45,12 @@ def with_label_histogram(
     @tff.federated_computation(*client_work.next.type_signature.parameter)
     def next_fn(state: Any, weights: Any, client_data: Any) -> Any:
         output = client_work.next(state, weights, client_data)
-        weight = tff.federated_map(histogram, (client_data, output.result.update_weight))
-        result = tff.federated_zip(_templates.ClientResult(output.result.update, weight))
+        weight = tff.federated_map(
+            histogram, (client_data, output.result.update_weight)
+        )
+        result = tff.federated_zip(
+            _templates.ClientResult(output.result.update, weight)
+        )
         return tff.templates.MeasuredProcessOutput(
             output.state, result, output.measurements
         )
@@ -95,7 +99,8 @@ def build_weighted_fed_imp(
     options = {
         "optimizer": client_optimizer_fn,
         "client_weighting": client_weighting,
-        "metrics_aggregator": metrics_aggregator or tff.learning.metrics.sum_then_finalize,
+        "metrics_aggregator": metrics_aggregator
+        or tff.learning.metrics.sum_then_finalize,
         "loop_implementation": loop_implementation,
     }
     if callable(model_fn):

@@ -126,7 +126,9 @@ class LocalTraining:
             )
             penalty = replica.penalty()
         if self.class_weights is not None:
-            weights = tf.linalg.matvec(targets, tf.constant(self.class_weights, "float32"))
+            weights = tf.linalg.matvec(
+                targets, tf.constant(self.class_weights, "float32")
+            )
             losses, slopes = losses * weights, slopes * weights[:, None]
         gradients = tape.gradient(
             [logits, penalty],
@@ -138,7 +140,9 @@ class LocalTraining:
 
         pull = self.rule.pull()
         # Updating a variable that is still being read would copy it.
-        with tf.control_dependencies(tf.nest.flatten(gradients, expand_composites=True)):
+        with tf.control_dependencies(
+            tf.nest.flatten(gradients, expand_composites=True)
+        ):
             for x, w, gradient in zip(
                 replica.trainable, broadcast.model.trainable, gradients
             ):

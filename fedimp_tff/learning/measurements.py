@@ -32,7 +32,9 @@ def summarize(trained: tff.Value) -> tff.Value:
         with tf.control_dependencies([check]):
             return collections.OrderedDict(sums, loss=sums["loss"] / sums["examples"])
 
-    return tff.federated_map(finish, tff.federated_sum(tff.federated_map(counts, trained)))
+    return tff.federated_map(
+        finish, tff.federated_sum(tff.federated_map(counts, trained))
+    )
 
 
 def list_clients(

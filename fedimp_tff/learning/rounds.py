@@ -56,7 +56,9 @@ class Round:
         self._mean = self.algorithm.weighting.inner_factory.create(
             type_of((self._weights.trainable, statistics)), tff.TensorType(np.float32)
         )
-        self._optimizer = self.algorithm.server or tff.learning.optimizers.build_sgdm(1.0)
+        self._optimizer = self.algorithm.server or tff.learning.optimizers.build_sgdm(
+            1.0
+        )
         self._check_privacy()
 
     @property
@@ -97,10 +99,16 @@ class Round:
         trained = tff.federated_map(_in_tensorflow(self._train), (received, data))
 
         clients = aggregators.Client(
-            trained.histogram, trained.update, trained.loss, received.round_number, memory
+            trained.histogram,
+            trained.update,
+            trained.loss,
+            received.round_number,
+            memory,
         )
         weights, memory = self.algorithm.weighting.weigh(tff.federated_zip(clients))
-        weights = tff.federated_map(_in_tensorflow(_usable), (weights, trained.histogram))
+        weights = tff.federated_map(
+            _in_tensorflow(_usable), (weights, trained.histogram)
+        )
         updates = tff.federated_zip((trained.update, trained.statistics))
         mean = self._mean.next(state.aggregator, updates, weights)
         state = tff.federated_map(_in_tensorflow(self._apply), (state, mean.result))

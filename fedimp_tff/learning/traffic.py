@@ -28,8 +28,14 @@ def count_traffic(next_fn: tff.Computation) -> Traffic:
             if name == "broadcast":
                 down += _bytes(parameter.member)
             elif name in _UPLOADS:
-                arguments = parameter if isinstance(parameter, tff.StructType) else [parameter]
-                up += sum(_bytes(a.member) for a in arguments if isinstance(a, tff.FederatedType))
+                arguments = (
+                    parameter if isinstance(parameter, tff.StructType) else [parameter]
+                )
+                up += sum(
+                    _bytes(a.member)
+                    for a in arguments
+                    if isinstance(a, tff.FederatedType)
+                )
     return Traffic(down, up)
 
 

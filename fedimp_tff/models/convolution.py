@@ -19,7 +19,9 @@ class Axis(NamedTuple):
 
     @property
     def padding(self) -> tuple[int, int]:
-        return ((self.kernel - 1) // 2, self.kernel // 2) if self.same_padding else (0, 0)
+        return (
+            ((self.kernel - 1) // 2, self.kernel // 2) if self.same_padding else (0, 0)
+        )
 
 
 class Convolution(NamedTuple):
@@ -48,7 +50,9 @@ class Convolution(NamedTuple):
 
 def multiply(matrix: np.ndarray, x: tf.Tensor) -> tf.Tensor:
     """`matrix` times `x`, whose leading axes have one entry for each of its columns."""
-    return tf.matmul(tf.constant(matrix, tf.float32), tf.reshape(x, [matrix.shape[1], -1]))
+    return tf.matmul(
+        tf.constant(matrix, tf.float32), tf.reshape(x, [matrix.shape[1], -1])
+    )
 
 
 def multiply_each(matrix: np.ndarray, x: tf.Tensor, count: int) -> tf.Tensor:

@@ -100,4 +100,6 @@ class FastConv2D(_layers.Conv2D):
             Axis(size, kernel, self.padding == "same")
             for size, kernel in zip(input_shape[1:3], self.kernel_size)
         )
-        return Convolution(rows, columns, input_shape[3], self.filters, self._batch_size)
+        return Convolution(
+            rows, columns, input_shape[3], self.filters, self._batch_size
+        )

@@ -41,7 +41,9 @@ class Predictor:
         @tf.function(input_signature=[tf.TensorSpec(shape, sample.dtype)])
         def logits(block: tf.Tensor) -> tf.Tensor:
             self._replica.refresh()
-            results = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
+            results = tf.TensorArray(
+                tf.float32, 0, dynamic_size=True, infer_shape=False
+            )
             for first in tf.range(0, tf.shape(block)[0], batch_size):
                 tf.autograph.experimental.set_loop_options(parallel_iterations=1)
                 batch = preprocess(block[first : first + batch_size])
@@ -54,4 +56,6 @@ class Predictor:
         """The logits for `inputs`, with `weights.trainable` and `.non_trainable`."""
         self._replica.assign(weights.trainable, weights.non_trainable)
         blocks = np.split(inputs, range(self._block, len(inputs), self._block))
-        return np.concatenate(list(self._pool.map(lambda b: self._logits(b).numpy(), blocks)))
+        return np.concatenate(
+            list(self._pool.map(lambda b: self._logits(b).numpy(), blocks))
+        )

@@ -33,14 +33,18 @@ class Replica:
         with tf.variable_creator_scope(_start_at_zero):
             self._model = self._copy(model)
             if not self._model.built:
-                self._model(tf.keras.Input(input_spec.shape[1:], dtype=input_spec.dtype))
+                self._model(
+                    tf.keras.Input(input_spec.shape[1:], dtype=input_spec.dtype)
+                )
         self.trainable = list(self._model.trainable_weights)
         self.non_trainable = list(self._model.non_trainable_weights)
 
     def assign(self, trainable: Sequence[Any], non_trainable: Sequence[Any]) -> None:
         """Sets all the weights, from values in Keras's order."""
         variables = self.trainable + self.non_trainable
-        for variable, value in zip(variables, [*trainable, *non_trainable], strict=True):
+        for variable, value in zip(
+            variables, [*trainable, *non_trainable], strict=True
+        ):
             variable.assign(value)
 
     def refresh(self) -> None:
@@ -55,7 +59,9 @@ class Replica:
         outputs = self._model(inputs, training=seed is not None)
         self._seed = None
         last = last_operation(outputs)
-        return tf.cast(last.inputs[0] if last.type == "Softmax" else outputs, tf.float32)
+        return tf.cast(
+            last.inputs[0] if last.type == "Softmax" else outputs, tf.float32
+        )
 
     def penalty(self) -> tf.Tensor:
         """The model's own regularisation losses, after a call to `logits`."""
@@ -135,7 +141,9 @@ def _start_at_zero(create: Callable[..., tf.Variable], **options: Any) -> tf.Var
 
 def _is_graph(layer: _layers.Layer) -> bool:
     """Whether this is a sequential or a functional model."""
-    return isinstance(layer, tf.keras.Sequential) or type(layer).__name__ == "Functional"
+    return (
+        isinstance(layer, tf.keras.Sequential) or type(layer).__name__ == "Functional"
+    )
 
 
 def _only_follower(layer: _layers.Layer, model: tf.keras.Model) -> _layers.Layer | None:

@@ -47,11 +47,15 @@ def convolve(
         y = tf.matmul(tf.reshape(x, [points, count * tiles, shape.channels]), mix)
         y = multiply(np.kron(down.to_outputs, across.to_outputs), y)
         y = tf.reshape(y, [-1, shape.filters])
-        return pool(_gather_rows(y, (pixel_of * count + examples[..., None]) * tiles + tile_of))
+        return pool(
+            _gather_rows(y, (pixel_of * count + examples[..., None]) * tiles + tile_of)
+        )
 
     parts = min(_MAX_PARTS, shape.batch, math.ceil(_tile_bytes(shape) / _PART_BYTES))
     sizes = (tf.shape(images)[0] + tf.range(parts)) // parts
-    pieces = [tf.ensure_shape(p, [None, *images.shape[1:]]) for p in tf.split(images, sizes)]
+    pieces = [
+        tf.ensure_shape(p, [None, *images.shape[1:]]) for p in tf.split(images, sizes)
+    ]
     return tf.concat(list(map(convolve_part, pieces)), 0)
 
 

@@ -1,1 +1,1 @@
-about_run=lambda f:[]
+about_run = lambda f: []

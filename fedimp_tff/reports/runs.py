@@ -1,1 +1,1 @@
-read_run=lambda f:0
+read_run = lambda f: 0

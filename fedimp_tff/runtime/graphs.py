@@ -96,7 +96,9 @@ def _make_private(node: Any) -> bool:
         return True
     if node.op in _ANONYMOUS_TABLES:
         node.op = _ANONYMOUS_TABLES[node.op]
-        for name in {"container", "shared_name", "use_node_name_sharing"} & {*node.attr}:
+        for name in {"container", "shared_name", "use_node_name_sharing"} & {
+            *node.attr
+        }:
             del node.attr[name]
         return True
     return False

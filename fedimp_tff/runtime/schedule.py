@@ -45,7 +45,9 @@ class Schedule:
             inputs = (slot for operation in operations for slot in operation.inputs)
             needed = dataflow.unique([*needed, *inputs])
 
-    def run(self, arguments: list[Any], num_clients: int, workers: Workers) -> list[Any]:
+    def run(
+        self, arguments: list[Any], num_clients: int, workers: Workers
+    ) -> list[Any]:
         """Flat results from flat arguments. A per-client slot holds a list."""
         values = dict(zip(self._parameters, arguments, strict=True))
         for stage in self._stages:
@@ -90,7 +92,9 @@ class _Stage:
         def work(client: int) -> dict[Slot, tf.Tensor]:
             arguments = [read(slot, client) for slot in self._client.inputs]
             with tf.device(workers.devices[client % len(workers.devices)]):
-                return dict(zip(self._client.outputs, self._client.function(*arguments)))
+                return dict(
+                    zip(self._client.outputs, self._client.function(*arguments))
+                )
 
         waiting = max(2 * workers.threads, _WAITING_BYTES // (self._client_bytes + 1))
         totals = [values[slot] for slot in self._zeros]
