@@ -28,7 +28,7 @@ class Table(NamedTuple):
         name = name.strip()
         if ":" in name:
             return name
-        spelling = name.lower().replace("-", "_")
+        spelling = _spelling(name)
         if spelling not in self.names:
             raise unknown(self.kind, name, [*self.names, "FILE.py:function"])
         return spelling
@@ -39,7 +39,12 @@ class Table(NamedTuple):
 
 
 ALGORITHMS = Table(
-    "algorithm", "learning.algorithms", ("fedimp", "fedavg", "fedprox", "fedadp")
+    "algorithm",
+    "learning.algorithms",
+    (
+        *("fedimp", "fedimp_plus", "fedavg", "fedprox", "fedadp"),
+        *("fedavgm", "ida", "feddyn", "feddisco", "scaffold", "fedadam", "fedyogi"),
+    ),
 )
 IMPURITIES = Table(
     "impurity", "aggregators.impurity", ("entropy", "gini", "inverse_simpson")
@@ -54,6 +59,29 @@ DATASETS = {
     "mnist": "mnist",
 }
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+
+
+def canonical_algorithm(name: str) -> str:
+    """One algorithm, or a mix such as `fedimp+fedprox`, in its one spelling."""
+    return "+".join(map(ALGORITHMS.canonical, _mixed(name)))
+
+
+def algorithm_references(name: str) -> list[str]:
+    return list(map(ALGORITHMS.resolve, _mixed(name)))
+
+
+def _mixed(name: str) -> list[str]:
+    parts = [""]
+    for piece in name.split("+"):
+        parts[-1] += piece
+        # A path may have a + in it too.
+        whole = ":" in parts[-1] or _spelling(parts[-1]) in ALGORITHMS.names
+        parts[-1:] = [parts[-1], ""] if whole else [parts[-1] + "+"]
+    return [*parts[:-1], parts[-1][:-1]] if parts[-1] else parts[:-1]
+
+
+def _spelling(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
 
 
 def canonical_dataset(dataset: str) -> str:
@@ -106,6 +134,10 @@ def source_file(reference: str) -> Path:
     return Path(spec.origin)
 
 
+def is_users_own(reference: str) -> bool:
+    return not reference.startswith("fedimp_tff.")
+
+
 def source_digest(reference: str) -> str:
     return hashlib.sha256(source_file(reference).read_bytes()).hexdigest()[:16]
 
@@ -120,7 +152,7 @@ def blaming(*references: str) -> Iterator[None]:
     except Exception as error:
         if not references:
             raise
-        users = [r for r in references if not r.startswith("fedimp_tff.")]
+        users = list(filter(is_users_own, references))
         if not users:
             raise InputError(str(error)) from error
         where = users[0]

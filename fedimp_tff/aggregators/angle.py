@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_federated as tff
 
 from fedimp_tff.aggregators.weighting import Client, Weighting
 
@@ -31,28 +30,20 @@ class AngleWeighting(Weighting):
     def initial_memory(self) -> Any:
         return collections.OrderedDict(angle=np.float32(0), known=np.False_)
 
-    def weigh(self, clients: tff.Value) -> tuple[tff.Value, tff.Value]:
-        @tff.tensorflow.computation
-        def weight_and_memory(client: Client, mean: Any) -> tuple[tf.Tensor, Any]:
-            now, past = _angle(client.update, mean), client.memory
-            share = tf.where(
-                past["known"], 1 / tf.cast(client.round_number, tf.float32), 1
-            )
-            # A client with no usable update keeps what it had.
-            usable = client.examples > 0
-            angle = past["angle"] + tf.where(usable, share, 0) * (now - past["angle"])
-            gompertz = tf.exp(-tf.exp(-self.steepness * (angle - 1)))
-            # Over its largest value, exp(α), so that it cannot overflow.
-            factor = tf.exp(-self.steepness * gompertz)
-            memory = collections.OrderedDict(angle=angle, known=past["known"] | usable)
-            return client.examples * factor, memory
+    def summand(self, client: Client) -> Any:
+        # An angle doesn't depend on length, so this sum can stand for the mean.
+        return tf.nest.map_structure(lambda x: x * client.examples, client.update)
 
-        examples = tff.tensorflow.computation(lambda client: client.examples)
-        mean = tff.federated_mean(clients.update, tff.federated_map(examples, clients))
-        result = tff.federated_map(
-            weight_and_memory, (clients, tff.federated_broadcast(mean))
-        )
-        return result[0], result[1]
+    def remember(self, client: Client) -> Any:
+        now, past = _angle(client.update, client.cohort), client.memory
+        share = tf.where(past["known"], 1 / tf.cast(client.round_number, tf.float32), 1)
+        angle = past["angle"] + share * (now - past["angle"])
+        return collections.OrderedDict(angle=angle, known=True)
+
+    def weight(self, client: Client) -> tf.Tensor:
+        gompertz = tf.exp(-tf.exp(-self.steepness * (client.memory["angle"] - 1)))
+        # Over its largest value, exp(α), so that it cannot overflow.
+        return client.examples * tf.exp(-self.steepness * gompertz)
 
 
 def _angle(first: Any, second: Any) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""FedAvg's weights (McMahan et al., 2017)."""
+"""Weights that ignore what a client holds."""
 
 import tensorflow as tf
 
@@ -6,7 +6,14 @@ from fedimp_tff.aggregators.weighting import Client, Weighting
 
 
 class SizeWeighting(Weighting):
-    """ψᵢ ∝ Dᵢ, the client's number of examples."""
+    """FedAvg's (McMahan et al., 2017): ψᵢ ∝ Dᵢ, the client's number of examples."""
 
     def weight(self, client: Client) -> tf.Tensor:
         return client.examples
+
+
+class EqualWeighting(Weighting):
+    """The plain mean."""
+
+    def weight(self, client: Client) -> tf.Tensor:
+        return tf.constant(1.0)

@@ -1,14 +1,19 @@
 """`fedimp compare`: a grid of runs, and the report on them."""
 
+import contextlib
+import datetime
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from fedimp_tff.cli import terminal
 from fedimp_tff.cli.flags import Request
+from fedimp_tff.errors import RunFailed
 from fedimp_tff.experiments import grid
 from fedimp_tff.experiments.settings import FIELDS, Settings
+
+# A grid that trains on more examples than this is worth timing first.
+_LONG_GRID_EXAMPLES = 5_000_000
 
 
 def execute(request: Request) -> int:
@@ -21,6 +26,7 @@ def execute(request: Request) -> int:
     # Only now, with the settings and the data known to be good: these load TensorFlow.
     from fedimp_tff.cli import report
     from fedimp_tff.experiments import planning
+    from fedimp_tff.reports.runs import read_run
 
     runs = planning.plan(settings, comparison, root)
     if comparison.shard:
@@ -29,11 +35,11 @@ def execute(request: Request) -> int:
     failures = _run_all(runs, comparison.scheduler)
 
     folders = [Path(str(settings.output_dir)) for settings in runs]
-    started = [folder for folder in folders if (folder / "metrics.csv").exists()]
+    started = [read_run(f) for f in folders if (f / "schema.json").exists()]
     if comparison.shard:
         terminal.say(f"When all shards are done: fedimp report {root}")
-    elif started:
-        report.write_and_show(started, root / "report")
+    elif any(len(run.metrics) for run in started):
+        report.show(started, root / "report")
     if failures:
         print(
             f"fedimp: {failures} of {len(runs)} runs failed; see above.",
@@ -45,34 +51,37 @@ def execute(request: Request) -> int:
 def _run_all(runs: Sequence[Settings], scheduler: str | None) -> int:
     from fedimp_tff.experiments import run, sweep
 
-    left = {str(settings.output_dir): run.rounds_left(settings) for settings in runs}
-    total = sum(left.values())
-    unfinished = sum(map(bool, left.values()))
-    terminal.say(
-        f"{len(runs)} runs, of which {unfinished} to do: up to {total:,} rounds."
-    )
-    failures = rounds_seen = 0
+    left = {settings: run.rounds_left(settings) for settings in runs}
+    total, to_do = sum(left.values()), [settings for settings in runs if left[settings]]
+    terminal.say(f"{len(runs)} runs, {len(to_do)} to do: up to {total:,} rounds.")
+    if to_do:
+        _show_estimate(to_do[0], total, scheduler)
 
+    failures = ended = 0
     with terminal.progress_bar(total) as bar:
-
-        def on_round(row: dict[str, Any]) -> None:
-            nonlocal rounds_seen
-            rounds_seen += 1
-            if rounds_seen == 2:  # The first round includes compiling.
-                terminal.say(
-                    f"At {row['seconds']:.2g} s a round, that is up to about "
-                    f"{bar.format_interval(total * row['seconds'])}."
-                )
-            bar.update()
-
-        ended = 0
-        for settings, error in sweep.run_all(
-            runs, scheduler, run.Listener(on_round, terminal.say)
-        ):
+        listener = run.Listener(lambda row: bar.update(), terminal.say)
+        for settings, error in sweep.run_all(runs, scheduler, listener):
             if error:
                 failures += 1
                 terminal.say(f"Failed: {settings.output_dir}: {error}")
             # Runs that stop early, or on other machines, move the bar here.
-            ended += left[str(settings.output_dir)]
+            ended += left[settings]
             bar.update(max(ended - bar.n, 0))
     return failures
+
+
+def _show_estimate(first: Settings, rounds: int, scheduler: str | None) -> None:
+    from fedimp_tff.experiments import preview, scenarios
+
+    dataset = scenarios.load_dataset(first)
+    clients = scenarios.num_clients(first, dataset)
+    share = first.epochs * (first.clients_per_round or clients) / clients
+    if rounds * share * len(dataset.train.y) < _LONG_GRID_EXAMPLES:
+        return
+    with contextlib.suppress(RunFailed):  # The run itself will say why.
+        local = first.replace(device="cpu") if scheduler else first
+        seconds = preview.seconds_per_round(local)
+        terminal.say(
+            f"At {seconds:.2f} s a round on this machine, that is up to about "
+            f"{datetime.timedelta(seconds=round(rounds * seconds))}."
+        )

@@ -12,7 +12,7 @@ def execute(request: Request) -> int:
     terminal.start(settings)
     # Only now, with the settings and the data known to be good: these load TensorFlow.
     from fedimp_tff.experiments import planning, run, scenarios
-    from fedimp_tff.reports import notes, runs
+    from fedimp_tff.reports import markup, notes, runs
 
     planning.check_parameters([settings])
     root = grid.default_root(settings)
@@ -24,10 +24,9 @@ def execute(request: Request) -> int:
 
         def on_round(row: dict[str, Any]) -> None:
             bar.set_postfix_str(f"{settings.metric} {row[column]:.2%}", refresh=False)
-            if not bar.n:  # Resumed rounds and start-up say nothing of the time left.
-                bar.reset()
-                bar.n = bar.last_print_n = bar.initial = row["round"]
-            bar.update(row["round"] - bar.n)
+            if not bar.n:  # Resumed rounds say nothing of the time left.
+                bar.n = bar.last_print_n = bar.initial = row["round"] - 1
+            bar.update()
 
         listener = run.Listener(on_round, terminal.say)
         metrics = run.run(settings.replace(output_dir=folder), listener)
@@ -43,6 +42,6 @@ def execute(request: Request) -> int:
             f"Rounds to {target:.1%}: {rounds.min() if len(rounds) else f'> {len(scores)}'}."
         )
     for note in notes.about_run(runs.read_run(folder)):
-        terminal.say(note)
+        terminal.say(markup.printable(note))
     terminal.say(f"The run is in {folder}.")
     return 0

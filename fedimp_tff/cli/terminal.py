@@ -10,8 +10,10 @@ from fedimp_tff.experiments.settings import Settings
 
 def say(text: str) -> None:
     """Prints above any progress bar."""
-    tqdm.tqdm.write(text, sys.stdout)
-    sys.stdout.flush()
+    if sys.stderr.isatty():
+        tqdm.tqdm.write(text, sys.stdout)
+    else:
+        print(text, flush=True)
 
 
 def start(settings: Settings, *, remote: bool = False) -> None:
@@ -33,8 +35,8 @@ def start(settings: Settings, *, remote: bool = False) -> None:
 
 
 def progress_bar(total: int) -> Any:
-    # In a log file or a notebook, each redraw is another line.
-    interval = 0.1 if sys.stderr.isatty() else 15
+    # In a log file, each redraw is another line.
+    wait = 0.1 if sys.stderr.isatty() else 10
     return tqdm.tqdm(
-        total=total, unit="round", leave=False, mininterval=interval, smoothing=0.05
+        total=total, unit="round", leave=False, delay=wait, mininterval=wait, miniters=1
     )

@@ -105,6 +105,11 @@ class Dataset:
         return len(self.class_names)
 
     @property
+    def class_counts(self) -> np.ndarray:
+        """The training examples of each class."""
+        return np.bincount(self.train.y, minlength=self.num_classes)
+
+    @property
     def schema(self) -> dict[str, Any]:
         """All that is needed to prepare new rows and to name the predictions."""
         return {

@@ -23,8 +23,8 @@ _OPTIONS = [
 
 def accepted_arguments(settings: Settings) -> dict[str, Any]:
     """The arguments that the algorithm's function takes, with their defaults."""
-    parameters = inspect.signature(_algorithm_function(settings)).parameters
-    return {name: parameter.default for name, parameter in parameters.items()}
+    functions = map(names.load, names.algorithm_references(settings.algorithm))
+    return {k: v for function in functions for k, v in _defaults(function).items()}
 
 
 def fit_to_algorithm(settings: Settings) -> Settings:
@@ -49,17 +49,18 @@ def fit_to_clients(settings: Settings, sizes: np.ndarray) -> Settings:
 
 def user_code(settings: Settings) -> dict[str, str]:
     """A digest of each file of the user's own that the run calls."""
-    return {
-        reference: names.source_digest(reference)
-        for reference in (settings.model, settings.algorithm, settings.impurity or "")
-        if ":" in reference
-    }
+    return {name: names.source_digest(name) for name in _user_references(settings)}
 
 
-def algorithm_arguments(settings: Settings, sizes: np.ndarray) -> dict[str, Any]:
+def algorithm_arguments(
+    settings: Settings, dataset: data.Dataset, sizes: np.ndarray
+) -> dict[str, Any]:
+    """What the algorithm's function takes, of the settings and of facts on the data."""
     offered = {name: getattr(settings, name) for name in _OPTIONS}
-    offered |= dict(settings.parameters)
-    offered |= {"num_clients": len(sizes), "mean_examples": float(sizes.mean())}
+    offered |= dict(settings.parameters) | {"num_clients": len(sizes)}
+    if settings.noise_multiplier is None:
+        shares = dataset.class_counts / len(dataset.train.y)
+        offered |= {"mean_examples": float(sizes.mean()), "class_shares": [*shares]}
     accepted = accepted_arguments(settings)
     return {k: v for k, v in offered.items() if k in accepted and v is not None}
 
@@ -70,17 +71,13 @@ def build_algorithm(
     if "impurity" in arguments:
         measure = names.load(names.IMPURITIES.resolve(arguments["impurity"]))
         arguments = {**arguments, "impurity": measure}
-    with names.blaming(names.ALGORITHMS.resolve(settings.algorithm)):
-        algorithm = _algorithm_function(settings)(**arguments)
-        if isinstance(algorithm, aggregators.Weighting):
-            algorithm = learning.Algorithm(weighting=algorithm)
-        if not isinstance(algorithm, learning.Algorithm):
-            raise TypeError(
-                f"it must return an Algorithm or a Weighting, not {algorithm!r}"
-            )
-        if mean := _private_mean(settings):
+    references = names.algorithm_references(settings.algorithm)
+    algorithm = sum((_call(r, arguments) for r in references), learning.Algorithm())
+    if mean := _private_mean(settings):
+        with names.blaming(*references):
             weighting = dataclasses.replace(algorithm.weighting, inner_factory=mean)
-            algorithm = dataclasses.replace(algorithm, weighting=weighting)
+        algorithm = dataclasses.replace(algorithm, weighting=weighting)
+        algorithm.check_fit_for_privacy(settings.algorithm)
     return algorithm
 
 
@@ -107,16 +104,11 @@ def build_process(
 ) -> Any:
     class_weights = None
     if settings.balance_loss:
-        counts = np.bincount(dataset.train.y, minlength=dataset.num_classes)
+        counts = dataset.class_counts
         class_weights = counts.sum() / (
             np.count_nonzero(counts) * np.maximum(counts, 1)
         )
-    own = (
-        r
-        for r in (settings.algorithm, settings.impurity, settings.model)
-        if r and ":" in r
-    )
-    with names.blaming(*own):
+    with names.blaming(*_user_references(settings)):
         return learning.build_process(
             algorithm,
             lambda: model,
@@ -132,8 +124,30 @@ def build_process(
         )
 
 
-def _algorithm_function(settings: Settings) -> Callable[..., Any]:
-    return names.load(names.ALGORITHMS.resolve(settings.algorithm))
+def _user_references(settings: Settings) -> list[str]:
+    references = [
+        names.MODELS.resolve(settings.model),
+        names.IMPURITIES.resolve(settings.impurity or "entropy"),
+        *names.algorithm_references(settings.algorithm),
+    ]
+    return list(filter(names.is_users_own, references))
+
+
+def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    return {name: parameter.default for name, parameter in parameters.items()}
+
+
+def _call(reference: str, arguments: dict[str, Any]) -> learning.Algorithm:
+    function = names.load(reference)
+    with names.blaming(reference):
+        taken = _defaults(function).keys() & arguments.keys()
+        result = function(**{name: arguments[name] for name in taken})
+        if isinstance(result, aggregators.Weighting):
+            return learning.Algorithm(weighting=result)
+        if not isinstance(result, learning.Algorithm):
+            raise TypeError(f"expected an Algorithm or a Weighting, got {result!r}")
+    return result
 
 
 def _private_mean(settings: Settings) -> Any:

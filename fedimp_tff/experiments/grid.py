@@ -48,7 +48,7 @@ class Grid:
 
     algorithms: tuple[str, ...] = setting(
         ("fedavg", "fedprox", "fedadp", "fedimp"),
-        p.several(lambda name: names.ALGORITHMS.canonical(p.text(name))),
+        p.several(lambda name: names.canonical_algorithm(p.text(name))),
         "The algorithms to compare.")
     scenarios: tuple[str, ...] = setting((), p.several(p.scenario), "The scenarios.")
     seeds: tuple[int, ...] = setting((), p.whole_numbers,

@@ -25,7 +25,10 @@ def start_tensorflow(settings: Settings) -> str:
     """Loads TensorFlow quietly, and returns the device that will train: cpu or gpu."""
     configure(settings)
     import tensorflow as tf
+    import tensorflow_federated as tff
 
+    # This also drops TFF's unused context, which can print an error as Python exits.
+    tff.framework.set_default_context(_in_process_context(settings.threads))
     for logger in (tf.get_logger(), logging.getLogger("absl")):
         logger.setLevel(logging.ERROR)
     if not tf.config.get_visible_devices("GPU"):
@@ -46,7 +49,7 @@ def start_tensorflow(settings: Settings) -> str:
 
 @contextlib.contextmanager
 def execution_context(settings: Settings) -> Iterator[None]:
-    """Has this thread's TFF computations run on the chosen runtime."""
+    """After `start_tensorflow`, puts this thread on the chosen runtime."""
     import tensorflow_federated as tff
 
     from fedimp_tff import runtime
@@ -54,10 +57,8 @@ def execution_context(settings: Settings) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if settings.runtime == "native":
             context = stack.enter_context(runtime.native_context())
-        else:
-            context = _in_process_context(settings.threads)
-        with tff.framework.get_context_stack().install(context):
-            yield
+            stack.enter_context(tff.framework.get_context_stack().install(context))
+        yield
 
 
 def _is_cpu_only(settings: Settings) -> bool:
@@ -67,11 +68,6 @@ def _is_cpu_only(settings: Settings) -> bool:
 @functools.cache
 def _in_process_context(threads: int | None) -> Any:
     """Shared, so that runs share compiled rounds and don't fight over cores."""
-    import tensorflow_federated as tff
-
     from fedimp_tff import runtime
 
-    context = runtime.InProcessContext(threads=threads)
-    # TFF's unused default context can print an error as Python exits.
-    tff.framework.set_default_context(context)
-    return context
+    return runtime.InProcessContext(threads=threads)

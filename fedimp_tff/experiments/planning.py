@@ -66,12 +66,9 @@ def check_runs(runs: Sequence[Settings]) -> None:
             folder, settings, provenance.make_record(settings, dataset, "")
         )
         if kind not in built:
-            arguments = assembly.algorithm_arguments(
-                settings, np.array([*map(len, partition)])
-            )
-            algorithm = assembly.build_algorithm(settings, arguments)
-            if settings.hides_clients:
-                algorithm.check_fit_for_privacy(settings.algorithm)
+            sizes = np.array([len(rows) for rows in partition])
+            arguments = assembly.algorithm_arguments(settings, dataset, sizes)
+            assembly.build_algorithm(settings, arguments)
         if (model := (settings.model, dataset.digest)) not in built:
             assembly.build_model(settings, dataset)
         built |= {kind, model}

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-import tensorflow_federated as tff
 from scipy import special
 
 from fedimp_tff import data, names
@@ -16,6 +15,7 @@ from fedimp_tff.data import images, npz, pipelines, table_files
 from fedimp_tff.data.features import Features
 from fedimp_tff.environment import available_cores
 from fedimp_tff.errors import InputError
+from fedimp_tff.learning.rounds import weights_of
 from fedimp_tff.models.predictor import Predictor
 from fedimp_tff.records import read_record
 
@@ -50,10 +50,7 @@ def predict(
     predictor = Predictor(
         keras_model, inputs, pipelines.Preprocessing(), available_cores()
     )
-    weights = tff.learning.models.ModelWeights(
-        keras_model.trainable_weights, keras_model.non_trainable_weights
-    )
-    shares = special.softmax(predictor(weights, inputs), axis=1)
+    shares = special.softmax(predictor(weights_of(keras_model), inputs), axis=1)
     classes = schema["class_names"]
     table = pd.DataFrame(shares, index, [f"p({name})" for name in classes])
     table.insert(0, "prediction", np.array(classes, object)[shares.argmax(axis=1)])

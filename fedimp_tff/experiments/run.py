@@ -20,6 +20,9 @@ from fedimp_tff.experiments.trainer import Snapshot, Trainer
 CHECKPOINT_SECONDS = 20.0
 _MOST_TIME_SAVING = 0.02
 
+# The metric after each round, on the test set and on any validation set.
+_Curves = dict[str, list[float]]
+
 
 class Listener(NamedTuple):
     """Is told of each new row of `metrics.csv`, and of anything else worth saying."""
@@ -54,10 +57,8 @@ def run(settings: Settings, listener: Listener | None = None) -> pd.DataFrame:
             listener.on_note(
                 f"{folder.path / name} is damaged or doesn't match the logs."
             )
-        scores = (
-            _read_metrics(folder)[f"test_{settings.metric}"].tolist() if done else []
-        )
-        if _is_finished(settings, scores) and (folder.path / "model.keras").exists():
+        curves = _read_curves(settings) if done else _no_curves()
+        if _is_finished(settings, curves) and (folder.path / "model.keras").exists():
             _note_new_target(folder, settings)
             return _read_metrics(folder)
 
@@ -73,22 +74,18 @@ def run(settings: Settings, listener: Listener | None = None) -> pd.DataFrame:
                 listener.on_note(f"Resuming {folder.path} after round {done}.")
             snapshot = trainer.start() if saved is None else trainer.from_arrays(saved)
             progress = _Progress(snapshot, folder.log_sizes(), done)
-            _train(settings, trainer, folder, progress, scores, listener)
+            _train(settings, trainer, folder, progress, curves, listener)
         return _read_metrics(folder)
 
 
 def rounds_left(settings: Settings) -> int:
     """At most how many rounds a resolved run still needs, going by its log."""
-    assert settings.output_dir
     try:
-        scores = _read_metrics(RunFolder(settings.output_dir))[
-            f"test_{settings.metric}"
-        ]
-    except (OSError, ValueError, KeyError):
+        curves = _read_curves(settings)
+    except (OSError, ValueError):
         return settings.rounds
-    return (
-        0 if _is_finished(settings, scores.tolist()) else settings.rounds - len(scores)
-    )
+    done = len(curves["test"])
+    return 0 if _is_finished(settings, curves) else settings.rounds - done
 
 
 def resolve(
@@ -97,9 +94,8 @@ def resolve(
     """`settings` with every choice made, as `config.yaml` has them, and the partition."""
     settings = assembly.fit_to_algorithm(scenarios.fit_to_data(settings, dataset))
     partition = scenarios.make_partition(settings, dataset)
-    return assembly.fit_to_clients(
-        settings, np.array(list(map(len, partition)))
-    ), partition
+    sizes = np.array([len(rows) for rows in partition])
+    return assembly.fit_to_clients(settings, sizes), partition
 
 
 def _train(
@@ -107,15 +103,15 @@ def _train(
     trainer: Trainer,
     folder: RunFolder,
     progress: _Progress,
-    scores: list[float],
+    curves: _Curves,
     listener: Listener,
 ) -> None:
     next_save = time.monotonic() + CHECKPOINT_SECONDS
     try:
-        while not _is_finished(settings, scores):
+        while not _is_finished(settings, curves):
             snapshot, row = _one_round(settings, trainer, folder, progress)
             progress = _Progress(snapshot, folder.log_sizes(), progress.rounds + 1)
-            scores.append(row[f"test_{settings.metric}"])
+            _extend(curves, settings, row)
             listener.on_round(row)
             if (now := time.monotonic()) > next_save:
                 _save(trainer, folder, progress)
@@ -171,17 +167,34 @@ def _save(trainer: Trainer, folder: RunFolder, progress: _Progress) -> None:
         trainer.save_model(progress.snapshot, path)
     for name, rows in trainer.breakdown(progress.snapshot).items():
         folder.write_table(f"{name}.csv", rows)
-    arrays = trainer.to_arrays(progress.snapshot) | {
-        "rounds": np.array(progress.rounds)
-    }
+    arrays = trainer.to_arrays(progress.snapshot)
+    arrays["rounds"] = np.array(progress.rounds)
     folder.save_checkpoint(arrays, progress.log_sizes)
 
 
-def _is_finished(settings: Settings, scores: list[float]) -> bool:
-    target = settings.target_accuracy if settings.stop_at_target else None
-    return len(scores) >= settings.rounds or bool(
-        target and max(scores, default=0) >= target
-    )
+def _is_finished(settings: Settings, curves: _Curves) -> bool:
+    # Stopping on the test set alone would let it sway a choice made on validation.
+    reached = (max(c) >= (settings.target_accuracy or 0) for c in curves.values() if c)
+    stops = settings.stop_at_target and bool(curves["test"]) and all(reached)
+    return stops or len(curves["test"]) >= settings.rounds
+
+
+def _read_curves(settings: Settings) -> _Curves:
+    assert settings.output_dir
+    curves = _no_curves()
+    for row in _read_metrics(RunFolder(settings.output_dir)).to_dict("records"):
+        _extend(curves, settings, row)
+    return curves
+
+
+def _no_curves() -> _Curves:
+    return {"test": [], "validation": []}
+
+
+def _extend(curves: _Curves, settings: Settings, row: dict[str, Any]) -> None:
+    for part, curve in curves.items():
+        if (column := f"{part}_{settings.metric}") in row:
+            curve.append(row[column])
 
 
 def _note_new_target(folder: RunFolder, settings: Settings) -> None:

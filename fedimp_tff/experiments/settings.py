@@ -94,13 +94,19 @@ class ClientSettings:
 class AlgorithmSettings:
     """Algorithm"""
 
-    algorithm: str = setting("fedimp", _named(names.ALGORITHMS.canonical),
-        f"{', '.join(names.ALGORITHMS.names)}, or FILE.py:function.")
+    algorithm: str = setting("fedimp", _named(names.canonical_algorithm),
+        f"{', '.join(names.ALGORITHMS.names)}, or FILE.py:function. "
+        "A + mixes their parts, as in fedimp+fedprox.")
     temperature: float | None = setting(None, p.number(0.02), "FedImp's τ, 0.7.")
     impurity: str | None = setting(None, _named(names.IMPURITIES.canonical),
         "FedImp's measure: entropy, or else gini, inverse_simpson or FILE.py:function.")
     proximal_strength: float | None = setting(None, p.number(0), "FedProx's μ, 0.1.")
     angle_steepness: float | None = setting(None, p.number(0, 50), "FedAdp's α, 5.")
+    dynamic_strength: float | None = setting(None, _positive, "FedDyn's α, 0.01.")
+    momentum: float | None = setting(None, p.number(0, 0.999),
+        "The server's β in fedavgm and fedimp_plus.")
+    server_learning_rate: float | None = setting(None, _positive,
+        "The server's rate in fedavgm, fedadam, fedyogi and fedimp_plus.")
     parameters: tuple[tuple[str, Any], ...] = setting((), p.parameters,
         "Other arguments of the algorithm's function, as name=value.")
 

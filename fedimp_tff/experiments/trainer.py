@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_federated as tff
 
 from fedimp_tff import data, environment, learning
 from fedimp_tff.data import pipelines
@@ -16,6 +15,7 @@ from fedimp_tff.data.partitioners import Partition
 from fedimp_tff.errors import RunFailed
 from fedimp_tff.experiments import assembly, scenarios, scores
 from fedimp_tff.experiments.settings import PrivacySettings, Settings, TrainingSettings
+from fedimp_tff.learning.rounds import weights_of
 from fedimp_tff.learning.traffic import count_traffic
 from fedimp_tff.models.predictor import Predictor
 
@@ -46,7 +46,7 @@ class Trainer:
         self._settings, self._dataset, self._partition = settings, dataset, partition
         self._sizes = np.array([len(rows) for rows in partition])
         self._client_datasets: dict[int, tf.data.Dataset] = {}
-        arguments = assembly.algorithm_arguments(settings, self._sizes)
+        arguments = assembly.algorithm_arguments(settings, dataset, self._sizes)
         with _BUILDING:
             self._algorithm = assembly.build_algorithm(settings, arguments)
             self._model = assembly.build_model(settings, dataset)
@@ -60,10 +60,7 @@ class Trainer:
         self.cohort_size = settings.clients_per_round or len(partition)
 
     def start(self) -> Snapshot:
-        weights = tff.learning.models.ModelWeights(
-            [weight.numpy() for weight in self._model.trainable_weights],
-            [weight.numpy() for weight in self._model.non_trainable_weights],
-        )
+        weights = weights_of(self._model)
         state = self._process.initialize()
         return Snapshot(
             state._replace(model=weights, seed=np.int64(self._settings.seed)), {}
@@ -139,7 +136,8 @@ class Trainer:
 
     def save_model(self, snapshot: Snapshot, path: Path) -> None:
         snapshot.state.model.assign_weights_to(self._model)
-        self._model.save(str(path))  # With a Path, Keras would write HDF5.
+        # Left to guess, Keras writes HDF5 from any thread but the main one.
+        self._model.save(path, save_format="keras_v3")
 
     def to_arrays(self, snapshot: Snapshot) -> dict[str, np.ndarray]:
         clients = sorted(snapshot.memories)

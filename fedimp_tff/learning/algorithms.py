@@ -1,43 +1,20 @@
-"""Named algorithms: each is a choice of three parts."""
-
-import dataclasses
+"""Named algorithms: each is a choice of parts, whose files give the formulas."""
 
 import tensorflow_federated as tff
 
 from fedimp_tff import aggregators
-from fedimp_tff.errors import InputError
-from fedimp_tff.learning import client_rules
+from fedimp_tff.learning import feddyn as dynamic
+from fedimp_tff.learning import scaffold as controls
+from fedimp_tff.learning.client_rules import Proximal
+from fedimp_tff.learning.nesterov import Nesterov
+from fedimp_tff.learning.parts import Algorithm
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Algorithm:
-    """A federated algorithm. The defaults make FedAvg.
-
-    Attributes:
-      client: What a client does.
-      weighting: How the clients' updates are weighed.
-      server: What the server does with their mean. By default it applies it as it is.
-    """
-
-    client: client_rules.ClientRule = dataclasses.field(
-        default_factory=client_rules.ClientRule
-    )
-    weighting: aggregators.Weighting = dataclasses.field(
-        default_factory=aggregators.SizeWeighting
-    )
-    server: tff.learning.optimizers.Optimizer | None = None
-
-    def check_fit_for_privacy(self, name: str = "This algorithm") -> None:
-        """Refuses an algorithm that would get around a secure or private mean."""
-        if type(self.weighting).weigh is not aggregators.Weighting.weigh:
-            raise InputError(
-                f"{name} needs more from its clients than one weighted mean, so it "
-                "can't be used with secure aggregation or differential privacy."
-            )
+# Reddi et al.'s β₁, β₂ and adaptivity.
+_ADAPTIVE = {"beta_1": 0.9, "beta_2": 0.99, "epsilon": 1e-3}
 
 
 def fedavg() -> Algorithm:
-    """McMahan et al., 2017."""
+    """McMahan et al., 2017, arXiv:1602.05629."""
     return Algorithm()
 
 
@@ -46,16 +23,63 @@ def fedimp(
     temperature: float = 0.7,
     impurity: aggregators.impurity.Impurity = aggregators.impurity.entropy,
 ) -> Algorithm:
-    """The paper's Algorithm 1."""
+    """The paper's Algorithm 1, arXiv:2608.14654."""
     weighting = aggregators.EntropySoftmaxFactory(temperature, impurity=impurity)
     return Algorithm(weighting=weighting)
 
 
 def fedprox(*, proximal_strength: float = 0.1) -> Algorithm:
-    """Li et al., 2020."""
-    return Algorithm(client=client_rules.Proximal(proximal_strength))
+    """Li et al., 2020, arXiv:1812.06127."""
+    return Algorithm(client=Proximal(proximal_strength))
 
 
 def fedadp(*, angle_steepness: float = 5.0) -> Algorithm:
-    """Wu and Wang, 2021."""
+    """Wu and Wang, 2021, arXiv:2012.00661."""
     return Algorithm(weighting=aggregators.AngleWeighting(angle_steepness))
+
+
+def fedavgm(*, momentum: float = 0.7, server_learning_rate: float = 1.0) -> Algorithm:
+    """Hsu et al., 2019, arXiv:1909.06335."""
+    server = Nesterov(learning_rate=server_learning_rate, momentum=momentum)
+    return Algorithm(server=server)
+
+
+def ida() -> Algorithm:
+    """Yeganeh et al., 2020, arXiv:2008.07665."""
+    return Algorithm(weighting=aggregators.InverseDistanceWeighting())
+
+
+def feddyn(
+    *, num_clients: int, mean_examples: float, dynamic_strength: float = 0.01
+) -> Algorithm:
+    """Acar et al., 2021, arXiv:2111.04263."""
+    rule = dynamic.Regularized(strength=dynamic_strength, mean_examples=mean_examples)
+    return Algorithm(
+        client=rule,
+        weighting=aggregators.EqualWeighting(),
+        tally=dynamic.MeanDrift(num_clients),
+    )
+
+
+def feddisco(*, penalty: float = 0.5, offset: float = 0.1) -> Algorithm:
+    """Ye et al., 2023, arXiv:2305.19229."""
+    return Algorithm(weighting=aggregators.DiscrepancyWeighting(penalty, offset))
+
+
+def scaffold(*, num_clients: int) -> Algorithm:
+    """Karimireddy et al., 2020, arXiv:1910.06378."""
+    return Algorithm(
+        client=controls.Controlled(), tally=controls.MeanControl(num_clients)
+    )
+
+
+def fedadam(*, server_learning_rate: float = 0.01) -> Algorithm:
+    """Reddi et al., 2020, arXiv:2003.00295."""
+    adam = tff.learning.optimizers.build_adam(float(server_learning_rate), **_ADAPTIVE)
+    return Algorithm(server=adam)
+
+
+def fedyogi(*, server_learning_rate: float = 0.01) -> Algorithm:
+    """Reddi et al., 2020, arXiv:2003.00295."""
+    yogi = tff.learning.optimizers.build_yogi(float(server_learning_rate), **_ADAPTIVE)
+    return Algorithm(server=yogi)

@@ -1,6 +1,6 @@
 """Reads inputs and labels from the batch formats that TFF's users have."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -44,6 +44,20 @@ def count_labels(labels: tf.Tensor, num_classes: int) -> tf.Tensor:
     check = tf.raw_ops.Assert(condition=tf.reduce_all(valid), data=[message])
     with tf.control_dependencies([check]):
         return tf.identity(counts)
+
+
+def histogram(
+    dataset: tf.data.Dataset,
+    num_classes: int,
+    labels_fn: Callable[[Any], tf.Tensor] | None = None,
+) -> tf.Tensor:
+    """`count_labels` over a whole dataset."""
+
+    def add(counts: tf.Tensor, batch: Any) -> tf.Tensor:
+        labels = labels_fn(batch) if labels_fn else inputs_and_labels(batch)[1]
+        return counts + count_labels(labels, num_classes)
+
+    return dataset.reduce(tf.zeros([num_classes]), add)
 
 
 def _fields(batch: Any) -> Mapping[str, Any]:

@@ -32,14 +32,10 @@ def with_label_histogram(
     """
     if num_classes < 2:
         raise ValueError(f"num_classes must be at least 2, got {num_classes}.")
-    read_labels = labels_fn or (lambda batch: batches.inputs_and_labels(batch)[1])
 
     @tff.tensorflow.computation
-    @tf.function
     def histogram(dataset: tf.data.Dataset, inner_weight: tf.Tensor) -> tf.Tensor:
-        counts = tf.zeros([num_classes])
-        for batch in iter(dataset):
-            counts += batches.count_labels(read_labels(batch), num_classes)
+        counts = batches.histogram(dataset, num_classes, labels_fn)
         return tf.where(inner_weight > 0, counts, 0.0)
 
     @tff.federated_computation(*client_work.next.type_signature.parameter)

@@ -1,13 +1,14 @@
 """LocalUpdate of Algorithm 1: the one training loop, which every algorithm uses."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from fedimp_tff.learning import batches
-from fedimp_tff.learning.client_rules import ClientRule
+from fedimp_tff.learning.client_rules import Adjustment, ClientRule, Situation
 from fedimp_tff.models import Replica
 
 # From a batch's inputs and a seed for any augmentation, to the model's inputs.
@@ -24,6 +25,7 @@ class Broadcast(NamedTuple):
     round_number: Any
     learning_rate: Any
     seed: Any
+    tally: Any
 
 
 class Trained(NamedTuple):
@@ -35,6 +37,7 @@ class Trained(NamedTuple):
     histogram: Any
     loss: Any
     non_finite: Any
+    memory: Any
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,21 +56,30 @@ class LocalTraining:
     class_weights: Sequence[float] | None
     jit_compile: bool
 
-    def __call__(self, broadcast: Broadcast, dataset: tf.data.Dataset) -> Trained:
+    def __call__(
+        self, broadcast: Broadcast, dataset: tf.data.Dataset, memory: Any
+    ) -> Trained:
         typical_batch = self.batch_size or self.input_spec.shape[0]
         replica = Replica(self.model, typical_batch, self.input_spec)
-        return tf.function(self._train)(replica, broadcast, dataset)
+        return tf.function(self._train)(replica, broadcast, dataset, memory)
 
     def _train(
-        self, replica: Replica, broadcast: Broadcast, dataset: tf.data.Dataset
+        self,
+        replica: Replica,
+        broadcast: Broadcast,
+        dataset: tf.data.Dataset,
+        memory: Any,
     ) -> Trained:
         start = broadcast.model
         replica.assign(start.trainable, start.non_trainable)
         replica.refresh()
+        count_labels = functools.partial(batches.histogram, dataset, self.num_classes)
+        situation = Situation(count_labels, memory, broadcast.tally)
+        adjustment = self.rule.adjust(situation)
 
         @tf.function(jit_compile=self.jit_compile, autograph=False)
         def step(inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            return self._step(replica, broadcast, inputs, labels, seed)
+            return self._step(replica, broadcast, adjustment, inputs, labels, seed)
 
         client = tf.constant(-1, tf.int64)
         steps, loss = tf.constant(0, tf.int64), tf.constant(0.0)
@@ -95,9 +107,11 @@ class LocalTraining:
                     loss += step(tf.gather(inputs, rows), tf.gather(labels, rows), seed)
                     steps += 1
 
+        update = [w - x for w, x in zip(start.trainable, replica.trainable)]
+        span = tf.cast(steps, tf.float32) * broadcast.learning_rate
         trained = Trained(
             client=client,
-            update=[w - x for w, x in zip(start.trainable, replica.trainable)],
+            update=update,
             statistics=[
                 start.non_trainable[i] - replica.non_trainable[i]
                 for i in self.statistics
@@ -105,13 +119,15 @@ class LocalTraining:
             histogram=histogram,
             loss=tf.math.divide_no_nan(loss, self.epochs * tf.reduce_sum(histogram)),
             non_finite=tf.constant(False),
+            memory=self.rule.remember(situation, update, span),
         )
-        return _zero_unless_finite(trained)
+        return _zero_unless_usable(trained, memory)
 
     def _step(
         self,
         replica: Replica,
         broadcast: Broadcast,
+        adjustment: Adjustment,
         inputs: tf.Tensor,
         labels: tf.Tensor,
         seed: tf.Tensor,
@@ -121,6 +137,8 @@ class LocalTraining:
         targets = batches.one_hot(labels, self.num_classes)
         with tf.GradientTape() as tape:
             logits = tf.reshape(replica.logits(inputs, seed), [-1, self.num_classes])
+            if adjustment.logit_offset is not None:
+                logits += adjustment.logit_offset
             losses, slopes = tf.raw_ops.SoftmaxCrossEntropyWithLogits(
                 features=logits, labels=targets
             )
@@ -138,20 +156,36 @@ class LocalTraining:
             unconnected_gradients=tf.UnconnectedGradients.ZERO,
         )
 
-        pull = self.rule.pull()
-        # Updating a variable that is still being read would copy it.
-        with tf.control_dependencies(
-            tf.nest.flatten(gradients, expand_composites=True)
-        ):
-            for x, w, gradient in zip(
-                replica.trainable, broadcast.model.trainable, gradients
-            ):
-                if pull is not None:
-                    _descend(x, broadcast.learning_rate * pull, x - w)
-                _descend(x, broadcast.learning_rate, gradient)
-                if x.constraint:
-                    x.assign(x.constraint(x))
+        _apply(gradients, adjustment, replica.trainable, broadcast)
         return tf.reduce_sum(losses)
+
+
+def _apply(
+    gradients: Sequence[tf.Tensor],
+    adjustment: Adjustment,
+    variables: Sequence[tf.Variable],
+    broadcast: Broadcast,
+) -> None:
+    """One step of SGD. Each term of the gradient is a factor and a list of tensors."""
+    terms = [(1.0, gradients)]
+    if adjustment.pull is not None:
+        distances = list(map(tf.subtract, variables, broadcast.model.trainable))
+        terms.insert(0, (adjustment.pull, distances))
+    if adjustment.correction is not None:
+        terms.append((1.0, adjustment.correction))
+    if adjustment.max_norm is not None:
+        scaled = ([a * tf.convert_to_tensor(x) for x in term] for a, term in terms)
+        total = list(map(tf.add_n, zip(*scaled)))
+        norm = tf.linalg.global_norm(total)
+        terms = [(tf.minimum(1.0, adjustment.max_norm / norm), total)]
+
+    # Updating a variable that is still being read would copy it.
+    with tf.control_dependencies(tf.nest.flatten(gradients, expand_composites=True)):
+        for position, variable in enumerate(variables):
+            for factor, term in terms:
+                _descend(variable, broadcast.learning_rate * factor, term[position])
+            if variable.constraint:
+                variable.assign(variable.constraint(variable))
 
 
 def _descend(variable: tf.Variable, rate: tf.Tensor, direction: tf.Tensor) -> None:
@@ -173,14 +207,15 @@ def _key(broadcast: Broadcast, element: Any) -> tf.Tensor:
     return tf.bitcast(tf.fingerprint(tf.stack(parts)[None])[0], tf.int64)
 
 
-def _zero_unless_finite(trained: Trained) -> Trained:
+def _zero_unless_usable(trained: Trained, old_memory: Any) -> Trained:
     """A client that diverged loses its update and, with its histogram, its weight."""
     numbers = [*trained.update, *trained.statistics, trained.loss]
     total = tf.add_n([tf.cast(tf.reduce_sum(x), tf.float32) for x in numbers])
+    finite = tf.math.is_finite(total)
     return tf.cond(
-        tf.math.is_finite(total),
+        finite & (tf.reduce_sum(trained.histogram) > 0),
         lambda: trained,
         lambda: tf.nest.map_structure(tf.zeros_like, trained)._replace(
-            client=trained.client, non_finite=tf.constant(True)
+            client=trained.client, non_finite=~finite, memory=old_memory
         ),
     )

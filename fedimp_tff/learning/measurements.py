@@ -11,30 +11,35 @@ from fedimp_tff.aggregators import impurity
 from fedimp_tff.learning.local_training import Trained
 
 NO_CLIENT_LEFT = "No client had both examples and a finite update."
+NO_WEIGHT = "The weighting rule gave every client the weight 0."
 
 
-def summarize(trained: tff.Value) -> tff.Value:
+def summarize(trained: tff.Value, weights: tff.Value) -> tff.Value:
     """Sums over `Trained` clients, at `SERVER`. Fails if no client was usable."""
 
     @tff.tensorflow.computation
-    def counts(client: Trained) -> dict[str, tf.Tensor]:
+    def counts(client: Trained, weight: tf.Tensor) -> dict[str, tf.Tensor]:
         examples = tf.reduce_sum(client.histogram)
         return collections.OrderedDict(
             loss=client.loss * examples,
             examples=examples,
             empty_clients=tf.cast((examples <= 0) & ~client.non_finite, tf.int32),
             non_finite_clients=tf.cast(client.non_finite, tf.int32),
+            counted_clients=tf.cast(weight > 0, tf.int32),
         )
 
     @tff.tensorflow.computation
     def finish(sums: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        check = tf.raw_ops.Assert(condition=sums["examples"] > 0, data=[NO_CLIENT_LEFT])
+        sums = collections.OrderedDict(sums, loss=sums["loss"] / sums["examples"])
+        cause = tf.where(sums["examples"] > 0, NO_WEIGHT, NO_CLIENT_LEFT)
+        check = tf.raw_ops.Assert(
+            condition=sums.pop("counted_clients") > 0, data=[cause]
+        )
         with tf.control_dependencies([check]):
-            return collections.OrderedDict(sums, loss=sums["loss"] / sums["examples"])
+            return tf.nest.map_structure(tf.identity, sums)
 
-    return tff.federated_map(
-        finish, tff.federated_sum(tff.federated_map(counts, trained))
-    )
+    total = tff.federated_sum(tff.federated_map(counts, (trained, weights)))
+    return tff.federated_map(finish, total)
 
 
 def list_clients(

@@ -8,8 +8,8 @@ import tensorflow_federated as tff
 
 from fedimp_tff import names
 from fedimp_tff.learning import batches
-from fedimp_tff.learning.algorithms import Algorithm
 from fedimp_tff.learning.local_training import LocalTraining, Preprocess
+from fedimp_tff.learning.parts import Algorithm
 from fedimp_tff.learning.rounds import Round, ServerState, type_of
 from fedimp_tff.models.replica import statistics_positions
 
@@ -86,8 +86,7 @@ def build_process(
       A `LearningProcess`, or a `ProcessWithMemory` if the algorithm needs one.
     """
     if isinstance(algorithm, str):
-        algorithm = names.load(names.ALGORITHMS.resolve(algorithm))()
-    assert isinstance(algorithm, Algorithm)
+        algorithm = _by_name(algorithm)
     if epochs < 1 or (batch_size is not None and batch_size < 1):
         raise ValueError(
             f"epochs and batch_size must be at least 1, got {epochs} and {batch_size}."
@@ -126,6 +125,11 @@ def build_process(
     return _as_process(round_, tff.types.tensorflow_to_type(element_spec))
 
 
+def _by_name(name: str) -> Algorithm:
+    functions = map(names.load, names.algorithm_references(name))
+    return sum((function() for function in functions), Algorithm())
+
+
 def _trace(
     model: tf.keras.Model, element_spec: Any, preprocess: Preprocess
 ) -> tuple[tf.TensorSpec, int]:
@@ -157,7 +161,7 @@ def _as_process(
     def set_model_weights(state: ServerState, model: Any) -> ServerState:
         return state._replace(model=model)
 
-    memory = round_.algorithm.weighting.initial_memory()
+    memory = round_.initial_memory
     if tf.nest.flatten(memory):
         memory_type = tff.FederatedType(type_of(memory), tff.CLIENTS)
 

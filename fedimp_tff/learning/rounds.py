@@ -11,8 +11,7 @@ import tensorflow_federated as tff
 
 from fedimp_tff import aggregators
 from fedimp_tff.errors import InputError
-from fedimp_tff.learning import measurements
-from fedimp_tff.learning.algorithms import Algorithm
+from fedimp_tff.learning import measurements, parts
 from fedimp_tff.learning.local_training import Broadcast, LocalTraining, Trained
 
 _in_tensorflow = tff.tensorflow.computation
@@ -27,6 +26,7 @@ class ServerState(NamedTuple):
       seed: Keys the clients' shuffling, augmentation and dropout.
       aggregator: The state of the weighted mean.
       optimizer: The state of the server's optimizer.
+      tally: The state of the algorithm's `Tally`.
     """
 
     model: Any
@@ -34,50 +34,42 @@ class ServerState(NamedTuple):
     seed: Any
     aggregator: Any
     optimizer: Any
+    tally: Any
+
+
+class Memory(NamedTuple):
+    """All that a client keeps between rounds, for its rule and for the weighting."""
+
+    rule: Any
+    weighting: Any
 
 
 @dataclasses.dataclass(kw_only=True)
 class Round:
-    """The bodies of `init_fn` and `next_fn`. `build_process` explains the attributes."""
+    """The bodies of `init_fn` and `next_fn`. `build_process` explains the fields."""
 
-    algorithm: Algorithm
+    algorithm: parts.Algorithm
     training: LocalTraining
     learning_rate: Callable[[tf.Tensor], tf.Tensor]
     seed: int
     report_clients: bool
 
     def __post_init__(self) -> None:
-        model = self.training.model
-        self._weights = tff.learning.models.ModelWeights(
-            [weight.numpy() for weight in model.trainable_weights],
-            [weight.numpy() for weight in model.non_trainable_weights],
-        )
-        statistics = [self._weights.non_trainable[i] for i in self.training.statistics]
-        self._mean = self.algorithm.weighting.inner_factory.create(
-            type_of((self._weights.trainable, statistics)), tff.TensorType(np.float32)
+        self._mean_factory = self.algorithm.weighting.inner_factory
+        self._check_privacy()
+        self._weights = weights_of(self.training.model)
+        trainable, non_trainable = self._weights
+        statistics = [non_trainable[i] for i in self.training.statistics]
+        self._mean = self._mean_factory.create(
+            type_of((trainable, statistics)), tff.TensorType(np.float32)
         )
         self._optimizer = self.algorithm.server or tff.learning.optimizers.build_sgdm(
             1.0
         )
-        self._check_privacy()
-
-    @property
-    def _is_private(self) -> bool:
-        inner = self.algorithm.weighting.inner_factory
-        return isinstance(inner, aggregators.PrivateMeanFactory)
-
-    def _check_privacy(self) -> None:
-        inner = self.algorithm.weighting.inner_factory
-        if not (self._is_private or isinstance(inner, aggregators.SecureMeanFactory)):
-            return
-        if self.report_clients:
-            raise InputError("report_clients would show what privacy is to hide.")
-        self.algorithm.check_fit_for_privacy()
-        if self._is_private and self.training.statistics:
-            raise InputError(
-                "Noise would break the model's running statistics, such as BatchNorm's "
-                "variances. Use GroupNormalization or LayerNormalization instead."
-            )
+        self.initial_memory = Memory(
+            self.algorithm.client.initial_memory(trainable),
+            self.algorithm.weighting.initial_memory(),
+        )
 
     def initialize(self) -> tff.Value:
         @_in_tensorflow
@@ -85,7 +77,10 @@ class Round:
             model = tf.nest.map_structure(tf.constant, self._weights)
             specs = [tf.TensorSpec.from_tensor(weight) for weight in model.trainable]
             optimizer = self._optimizer.initialize(specs)
-            return ServerState(model, 0, np.int64(self.seed), (), optimizer)
+            tally = self.algorithm.tally.initial(
+                self._weights.trainable, self.training.num_classes
+            )
+            return ServerState(model, 0, np.int64(self.seed), (), optimizer, tally)
 
         state = tff.federated_eval(first_state, tff.SERVER)
         return _with_aggregator(state, self._mean.initialize())
@@ -96,45 +91,66 @@ class Round:
         """The new state and the metrics at `SERVER`, and the memories at `CLIENTS`."""
         message = tff.federated_map(_in_tensorflow(self._message), state)
         received = tff.federated_broadcast(message)
-        trained = tff.federated_map(_in_tensorflow(self._train), (received, data))
+        trained = tff.federated_map(
+            _in_tensorflow(self._train), (received, data, memory.rule)
+        )
 
-        clients = aggregators.Client(
-            trained.histogram,
-            trained.update,
-            trained.loss,
-            received.round_number,
-            memory,
+        clients = tff.federated_map(
+            _in_tensorflow(_as_client), (trained, received, memory.weighting)
         )
-        weights, memory = self.algorithm.weighting.weigh(tff.federated_zip(clients))
-        weights = tff.federated_map(
-            _in_tensorflow(_usable), (weights, trained.histogram)
-        )
+        weights, remembered = self.algorithm.weighting.weigh(clients)
         updates = tff.federated_zip((trained.update, trained.statistics))
         mean = self._mean.next(state.aggregator, updates, weights)
-        state = tff.federated_map(_in_tensorflow(self._apply), (state, mean.result))
+        entries = tff.federated_map(_in_tensorflow(self._entry), (trained, memory.rule))
+        state = tff.federated_map(
+            _in_tensorflow(self._apply), (state, mean.result, self._sum(entries))
+        )
 
         metrics = collections.OrderedDict(
             learning_rate=message.learning_rate, aggregator=mean.measurements
         )
-        if not self._is_private:
-            metrics["train"] = measurements.summarize(trained)
+        if not parts.is_noised(self._mean_factory):
+            metrics["train"] = measurements.summarize(trained, weights)
         if self.report_clients:
             default = aggregators.impurity.entropy
             measure = getattr(self.algorithm.weighting, "impurity", default)
             metrics["clients"] = measurements.list_clients(trained, weights, measure)
-        return _with_aggregator(state, mean.state), tff.federated_zip(metrics), memory
+        return (
+            _with_aggregator(state, mean.state),
+            tff.federated_zip(metrics),
+            tff.federated_zip(Memory(trained.memory, remembered)),
+        )
 
     def _message(self, state: ServerState) -> Broadcast:
         number = state.round_number + 1
-        return Broadcast(state.model, number, self.learning_rate(number), state.seed)
+        rate, tally = self.learning_rate(number), self.algorithm.tally
+        return Broadcast(
+            state.model, number, rate, state.seed, tally.announce(state.tally)
+        )
 
-    def _train(self, broadcast: Broadcast, dataset: tf.data.Dataset) -> Trained:
-        return self.training(broadcast, dataset)
+    def _train(
+        self, received: Broadcast, data: tf.data.Dataset, memory: Any
+    ) -> Trained:
+        return self.training(received, data, memory)
 
-    def _apply(self, state: ServerState, mean: Any) -> ServerState:
+    def _entry(self, trained: Trained, old_memory: Any) -> Any:
+        return self.algorithm.tally.entry(trained, old_memory)
+
+    def _sum(self, entries: tff.Value) -> tff.Value:
+        entry_type = entries.type_signature.member
+        if isinstance(entry_type, tff.StructType) and not len(entry_type):
+            return tff.federated_value((), tff.SERVER)
+        if not isinstance(self._mean_factory, aggregators.SecureMeanFactory):
+            return tff.federated_sum(entries)
+        bound = float(self._mean_factory.max_weight)
+        secure = tff.aggregators.SecureSumFactory(bound, 0.0).create(entry_type)
+        return secure.next(secure.initialize(), entries).result
+
+    def _apply(self, state: ServerState, mean: Any, total: Any) -> ServerState:
         update, statistics = mean
+        tally, update = self.algorithm.tally.add(state.tally, total, list(update))
         optimizer, trainable = self._optimizer.next(
-            state.optimizer, list(state.model.trainable), list(update)
+            state.optimizer, list(state.model.trainable), update
         )
         # Running statistics are averaged, and bypass the optimizer.
         non_trainable = list(state.model.non_trainable)
@@ -144,7 +160,25 @@ class Round:
             model=tff.learning.models.ModelWeights(trainable, non_trainable),
             round_number=state.round_number + 1,
             optimizer=optimizer,
+            tally=tally,
         )
+
+    def _check_privacy(self) -> None:
+        self.algorithm.check_fit_for_privacy()
+        if self.report_clients and parts.hides_clients(self._mean_factory):
+            raise InputError("report_clients would show what privacy is to hide.")
+        if self.training.statistics and parts.is_noised(self._mean_factory):
+            raise InputError(
+                "Noise would break the model's running statistics, such as BatchNorm's "
+                "variances. Use GroupNormalization or LayerNormalization instead."
+            )
+
+
+def weights_of(model: tf.keras.Model) -> tff.learning.models.ModelWeights:
+    return tff.learning.models.ModelWeights(
+        [weight.numpy() for weight in model.trainable_weights],
+        [weight.numpy() for weight in model.non_trainable_weights],
+    )
 
 
 def type_of(arrays: Any) -> tff.Type:
@@ -154,13 +188,11 @@ def type_of(arrays: Any) -> tff.Type:
     )
 
 
-def _usable(weight: tf.Tensor, histogram: tf.Tensor) -> tf.Tensor:
-    """Whatever the rule says, a client with no usable update has no weight."""
-    weight = tf.where(tf.reduce_sum(histogram) > 0, tf.cast(weight, tf.float32), 0)
-    message = "A weighting rule must give each client a finite weight of 0 or more."
-    valid = tf.math.is_finite(weight) & (weight >= 0)
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=valid, data=[message])]):
-        return tf.identity(weight)
+def _as_client(own: Trained, received: Broadcast, memory: Any) -> aggregators.Client:
+    number, tally = received.round_number, received.tally
+    return aggregators.Client(
+        own.histogram, own.update, own.loss, number, memory, tally
+    )
 
 
 def _with_aggregator(state: tff.Value, aggregator: tff.Value) -> tff.Value:

@@ -1,0 +1,1 @@
+"""Run folders become statistics, tables, figures and a page, with no TensorFlow."""
