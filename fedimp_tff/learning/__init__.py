@@ -6,6 +6,7 @@ from fedimp_tff.learning.fed_imp import build_weighted_fed_imp, with_label_histo
 from fedimp_tff.learning.nesterov import Nesterov
 from fedimp_tff.learning.parts import Algorithm
 from fedimp_tff.learning.process import ProcessWithMemory, ServerState, build_process
+from fedimp_tff.learning.smoothing import Smoothed
 from fedimp_tff.learning.tallies import Tally
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Proximal",
     "ServerState",
     "Situation",
+    "Smoothed",
     "Tally",
     "algorithms",
     "build_process",

@@ -1,13 +1,17 @@
 """Named algorithms: each is a choice of parts, whose files give the formulas."""
 
+from collections.abc import Sequence
+
 import tensorflow_federated as tff
 
 from fedimp_tff import aggregators
 from fedimp_tff.learning import feddyn as dynamic
+from fedimp_tff.learning import plus
 from fedimp_tff.learning import scaffold as controls
-from fedimp_tff.learning.client_rules import Proximal
+from fedimp_tff.learning.client_rules import ClientRule, Proximal
 from fedimp_tff.learning.nesterov import Nesterov
 from fedimp_tff.learning.parts import Algorithm
+from fedimp_tff.learning.smoothing import Smoothed
 
 # Reddi et al.'s β₁, β₂ and adaptivity.
 _ADAPTIVE = {"beta_1": 0.9, "beta_2": 0.99, "epsilon": 1e-3}
@@ -26,6 +30,34 @@ def fedimp(
     """The paper's Algorithm 1, arXiv:2608.14654."""
     weighting = aggregators.EntropySoftmaxFactory(temperature, impurity=impurity)
     return Algorithm(weighting=weighting)
+
+
+def fedimp_plus(
+    *,
+    momentum: float = 0.9,
+    momentum_decay: float = 0.99,
+    server_learning_rate: float = 1.0,
+    smoothing: float = 0.5,
+    adjust_logits: bool = True,
+    adapt_temperature: bool = True,
+    cover_classes: bool = True,
+    class_shares: Sequence[float] | None = None,
+) -> Algorithm:
+    """This package's own recipe, for far fewer rounds at about the same traffic."""
+    adjusted = plus.AdjustedLogits(
+        class_shares=class_shares, cover_classes=cover_classes
+    )
+    server = Nesterov(
+        learning_rate=server_learning_rate,
+        momentum=momentum,
+        momentum_decay=momentum_decay,
+    )
+    return Algorithm(
+        client=adjusted if adjust_logits else ClientRule(),
+        weighting=plus.CoverageWeighting(cover_classes=cover_classes),
+        server=Smoothed(server, smoothing),
+        tally=plus.CensusTally() if adapt_temperature else plus.CensusTally(gain=0),
+    )
 
 
 def fedprox(*, proximal_strength: float = 0.1) -> Algorithm:

@@ -13,6 +13,7 @@ from fedimp_tff import aggregators
 from fedimp_tff.errors import InputError
 from fedimp_tff.learning import measurements, parts
 from fedimp_tff.learning.local_training import Broadcast, LocalTraining, Trained
+from fedimp_tff.learning.smoothing import Smoothed
 
 _in_tensorflow = tff.tensorflow.computation
 
@@ -122,11 +123,12 @@ class Round:
         )
 
     def _message(self, state: ServerState) -> Broadcast:
-        number = state.round_number + 1
-        rate, tally = self.learning_rate(number), self.algorithm.tally
-        return Broadcast(
-            state.model, number, rate, state.seed, tally.announce(state.tally)
-        )
+        model, number = state.model, state.round_number + 1
+        if isinstance(self._optimizer, Smoothed):
+            ahead = self._optimizer.for_clients(state.optimizer, list(model.trainable))
+            model = model._replace(trainable=ahead)
+        tally = self.algorithm.tally.announce(state.tally)
+        return Broadcast(model, number, self.learning_rate(number), state.seed, tally)
 
     def _train(
         self, received: Broadcast, data: tf.data.Dataset, memory: Any

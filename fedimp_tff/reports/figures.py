@@ -147,7 +147,9 @@ def _curves(axes: Axes, panel: Panel, looks: dict[str, Any]) -> dict[str, Any]:
         axes.fill_between(rounds, *band, color=look["color"], alpha=0.18, lw=0)
         median = np.median(curves, 0)
         dot = "o" if length == 1 else ""
-        lines[contender.label] = axes.plot(rounds, median, marker=dot, lw=1.3, **look)[0]
+        lines[contender.label] = axes.plot(rounds, median, marker=dot, lw=1.3, **look)[
+            0
+        ]
         scores.append(median[length // 8 :])
     axes.axhline(panel.target, color="gray", linestyle=":", lw=1)
     # The first rounds would squeeze the part that matters into a sliver.
