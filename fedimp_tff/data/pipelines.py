@@ -49,6 +49,7 @@ def client_dataset(examples: Examples, client: int) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_optimization.inject_prefetch = False
     return dataset.with_options(options)
 
 

@@ -48,6 +48,7 @@ class ImportedGraph:
             if self._graph.node[index].name not in needed:
                 del self._graph.node[index]
         _keep_control_flow_functional(self._graph)
+        _reduce_on_one_thread(self._graph)
 
     def __call__(self, *arguments: tf.Tensor) -> Sequence[tf.Tensor]:
         if not self._outputs:
@@ -122,3 +123,17 @@ def _keep_control_flow_functional(graph: Any) -> None:
             for function in (attribute.func, *attribute.list.func):
                 if function.name in names:
                     function.name += suffix
+
+
+def _reduce_on_one_thread(graph: Any) -> None:
+    """Has a lone `Dataset.reduce` run its ops itself, and not hand each to a pool."""
+    inner = [node for function in graph.library.function for node in function.node_def]
+    readers = [
+        node
+        for node in (*graph.node, *inner)
+        if node.op == "ReduceDataset" or "Iterator" in node.op
+    ]
+    # On one thread, a reader inside another could wait for itself.
+    alone = [node.op for node in readers] == ["ReduceDataset"]
+    if alone and not tf.config.get_visible_devices("GPU"):
+        readers[0].attr["use_inter_op_parallelism"].b = False

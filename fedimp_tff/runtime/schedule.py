@@ -6,6 +6,7 @@ round that only sums needs no more memory for a larger cohort.
 """
 
 import collections
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
@@ -127,10 +128,24 @@ def _compile_part(steps: list[Step], wanted: list[Slot]) -> Step:
 def _compile(step: Step) -> Step:
     if not step.outputs:
         return step._replace(function=lambda *_: [])
-    function = tf.function(step.function, autograph=False).get_concrete_function(
-        *(slot.spec for slot in step.inputs)
-    )
-    return step._replace(function=function)
+    specs = [slot.spec for slot in step.inputs]
+
+    def trace(function: Callable) -> Any:
+        traced = tf.function(lambda *x: function(*x), autograph=False)
+        return traced.get_concrete_function(*specs)
+
+    shared, own = trace(step.function), threading.local()
+    # All callers of one `Dataset.reduce` kernel queue for its single thread.
+    needs_copies = b"ReduceDataset" in shared.graph.as_graph_def().SerializeToString()
+
+    def call(*tensors: tf.Tensor) -> Sequence[tf.Tensor]:
+        if not hasattr(own, "function"):
+            own.function = trace(shared) if needs_copies else shared
+        # The public call checks each argument, for longer than a small client trains.
+        # They were checked on the way in, and TFF holds TensorFlow at one version.
+        return own.function._inference_function(*tensors, *own.function.captured_inputs)
+
+    return step._replace(function=call)
 
 
 def _in_order(

@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from fedimp_tff.runtime import datasets
+
 
 def tensor_spec(type_: tff.TensorType) -> tf.TensorSpec:
     return tff.types.type_to_tf_tensor_specs(type_)
@@ -56,7 +58,7 @@ class Element:
         if sequence.element_spec != self._accepted:
             self._check(sequence.element_spec)
             self._accepted = sequence.element_spec
-        return tf.data.experimental.to_variant(sequence)
+        return datasets.to_variant(sequence)
 
     def _check(self, given: Any) -> None:
         fits = all(

@@ -1,0 +1,23 @@
+"""This package's whole run loop, with its logs and checkpoints."""
+
+import json
+import tempfile
+
+import work
+
+from fedimp_tff.experiments import machine
+from fedimp_tff.experiments.settings import FIELDS, Settings, parse_setting
+
+
+def main() -> None:
+    given = json.loads((work.folder() / "settings.json").read_text())
+    settings = Settings(**{k: parse_setting(k, given[k]) for k in FIELDS if k in given})
+    machine.start_tensorflow(settings)
+    from fedimp_tff.experiments import run
+
+    listener = run.Listener(lambda row: work.end_round(row["test_accuracy"]))
+    run.run(settings.replace(output_dir=tempfile.mkdtemp(dir=work.folder())), listener)
+
+
+if __name__ == "__main__":
+    main()
