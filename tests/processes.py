@@ -40,13 +40,19 @@ def run_isolated(command, **options):
 def start(line, **options):
     """Starts a `fedimp` command line."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*FEDIMP, *line.split()], env=ENVIRONMENT, **pipes, **options)
+    return subprocess.Popen(
+        [*FEDIMP, *line.split()], env=ENVIRONMENT, **pipes, **options
+    )
 
 
 def python(code, **options):
     """What `code` prints in a new Python."""
     result = subprocess.run(
-        [sys.executable, "-c", code], env=ENVIRONMENT, text=True, capture_output=True, **options
+        [sys.executable, "-c", code],
+        env=ENVIRONMENT,
+        text=True,
+        capture_output=True,
+        **options,
     )
     assert result.returncode == 0, result.stderr[-4000:]
     return result.stdout
@@ -78,6 +84,8 @@ def children_of(pid):
 
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return (
+            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        )
     except OSError:
         return False

@@ -20,11 +20,15 @@ def make_clients():
 
 def first_weights():
     rng = np.random.default_rng(1)
-    return [np.float32(rng.normal(0, 0.3, s)) for s in ((FEATURES, CLASSES), (CLASSES,))]
+    return [
+        np.float32(rng.normal(0, 0.3, s)) for s in ((FEATURES, CLASSES), (CLASSES,))
+    ]
 
 
 def linear_model():
-    model = tf.keras.Sequential([tf.keras.layers.Dense(CLASSES, input_shape=[FEATURES])])
+    model = tf.keras.Sequential(
+        [tf.keras.layers.Dense(CLASSES, input_shape=[FEATURES])]
+    )
     model.set_weights(first_weights())
     return model
 

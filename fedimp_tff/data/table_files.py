@@ -70,7 +70,9 @@ def _open_csv(path: str, options: Options, expected: Collection[str]) -> Table:
                 block_size=_MAX_LINE_LENGTH,
             ),
             pyarrow.csv.ParseOptions(
-                separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                delimiter=separator,
+                newlines_in_values=True,
+                invalid_row_handler=skip_if_blank,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(positions, pa.string())
@@ -87,9 +89,11 @@ def _open_csv(path: str, options: Options, expected: Collection[str]) -> Table:
 
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
     filled = pc.not_equal(columns[0], "")
-    for column in itertools.takewhile(lambda _: not pc.all(filled).as_py(), columns):
+    for column in columns:
+        if pc.all(filled).as_py():
+            break
         filled = pc.or_(filled, pc.not_equal(column, ""))
-    if not pc.all(filled).as_py():
+    else:
         columns = [column.filter(filled) for column in columns]
 
     def locate(row: int) -> str:

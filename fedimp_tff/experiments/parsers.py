@@ -132,10 +132,10 @@ _SCENARIOS = ("iid", "dirichlet", "k-classes", "unequal", "real")
 
 def scenario(value: Any) -> str:
     spelling = re.sub(r"[\s_-]+", "-", re.sub(r"\s*\+\s*", "+", text(value).lower()))
-    if not re.fullmatch(r"\d{1,7}\+\d{1,7}(-identical|-two-class)?", spelling):
-        if spelling not in _SCENARIOS:
-            paper = ("7+3", "5+5", "3+7", "3+7-identical", "5+5-two-class")
-            raise unknown("scenario", text(value), (*paper, *_SCENARIOS))
+    counts = re.fullmatch(r"\d{1,7}\+\d{1,7}(-identical|-two-class)?", spelling)
+    if not counts and spelling not in _SCENARIOS:
+        paper = ("7+3", "5+5", "3+7", "3+7-identical", "5+5-two-class")
+        raise unknown("scenario", text(value), (*paper, *_SCENARIOS))
     return spelling
 
 

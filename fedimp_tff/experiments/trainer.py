@@ -19,8 +19,8 @@ from fedimp_tff.learning.rounds import weights_of
 from fedimp_tff.learning.traffic import count_traffic
 from fedimp_tff.models.predictor import Predictor
 
-# Keras's seeds and layer names are global.
-_BUILDING = threading.Lock()
+# Keras's seeds, layer names and base classes are global.
+_KERAS = threading.Lock()
 # Runs that differ only in seed or scenario share a process, which is slow to compile.
 _PROCESSES: collections.OrderedDict[str, Any] = collections.OrderedDict()
 _MAX_PROCESSES = 12
@@ -47,7 +47,7 @@ class Trainer:
         self._sizes = np.array([len(rows) for rows in partition])
         self._client_datasets: dict[int, tf.data.Dataset] = {}
         arguments = assembly.algorithm_arguments(settings, dataset, self._sizes)
-        with _BUILDING:
+        with _KERAS:
             self._algorithm = assembly.build_algorithm(settings, arguments)
             self._model = assembly.build_model(settings, dataset)
             self._process = self._shared_process(arguments, device)
@@ -135,9 +135,10 @@ class Trainer:
         )
 
     def save_model(self, snapshot: Snapshot, path: Path) -> None:
-        snapshot.state.model.assign_weights_to(self._model)
-        # Left to guess, Keras writes HDF5 from any thread but the main one.
-        self._model.save(path, save_format="keras_v3")
+        with _KERAS:
+            snapshot.state.model.assign_weights_to(self._model)
+            # Left to guess, Keras writes HDF5 from any thread but the main one.
+            self._model.save(path, save_format="keras_v3")
 
     def to_arrays(self, snapshot: Snapshot) -> dict[str, np.ndarray]:
         clients = sorted(snapshot.memories)

@@ -35,8 +35,12 @@ def with_label_histogram(
 
     @tff.tensorflow.computation
     def histogram(dataset: tf.data.Dataset, inner_weight: tf.Tensor) -> tf.Tensor:
-        counts = batches.histogram(dataset, num_classes, labels_fn)
-        return tf.where(inner_weight > 0, counts, 0.0)
+        # This also counts after training, so it can't take a seeded shuffle's turn.
+        return tf.cond(
+            inner_weight > 0,
+            lambda: batches.histogram(dataset, num_classes, labels_fn),
+            lambda: tf.zeros([num_classes]),
+        )
 
     @tff.federated_computation(*client_work.next.type_signature.parameter)
     def next_fn(state: Any, weights: Any, client_data: Any) -> Any:

@@ -152,7 +152,10 @@ class LocalTraining:
             [logits, penalty],
             replica.trainable,
             # The op above has the loss's gradient at the logits ready.
-            output_gradients=[slopes / tf.cast(tf.size(losses), tf.float32), None],
+            output_gradients=[
+                slopes / tf.cast(tf.size(losses), tf.float32),
+                tf.constant(1.0),
+            ],
             unconnected_gradients=tf.UnconnectedGradients.ZERO,
         )
 

@@ -1,6 +1,6 @@
 """The parts of `fedimp_plus`. `docs/algorithms.md` has the reasons and an ablation.
 
-Beside its update, a client adds its histogram and two numbers to a sum. Beside the
+Beside its update, a client adds its histogram and three numbers to a sum. Beside the
 model, the server sends the mean of those histograms' sums, and a temperature.
 """
 
@@ -20,7 +20,7 @@ from fedimp_tff.learning.tallies import Tally
 _PAPERS = aggregators.EntropySoftmaxFactory()
 # Its weights pick out the most mixed clients, and still survive secure sums.
 _SHARPEST = aggregators.EntropySoftmaxFactory(temperature=0.1)
-_LEAST_BLEND = 0.02
+_LEAST_RATIO = 0.02
 
 
 class Census(NamedTuple):
@@ -34,26 +34,32 @@ class _Sums(NamedTuple):
     histogram: Any
     sharp_weight: Any
     sharp_entropy: Any
+    lacking: Any
 
 
 @dataclasses.dataclass(frozen=True)
 class CensusTally(Tally):
-    """Sharpens the weights as far as the best clients are more mixed than the pool.
+    """Sharpens the weights where many clients lack the same classes.
 
-    1/τ = 1/0.7 + `gain`·max(0, S* − S̄), up to 10. S̄ is the entropy of all clients'
-    labels together, and S* their mean entropy under FedImp's weights at τ = 0.1.
+    1/τ = 1/0.7 + `gain`·m·max(0, S* − S̄), up to 10. m is the mean share of classes
+    that a client lacks. S̄ is the entropy of all clients' labels together, and S* that
+    of the most mixed clients: the mean under FedImp's weights at τ = 0.1.
     """
 
-    gain: float = 20.0
+    gain: float = 40.0
 
     def initial(self, trainable: Sequence[np.ndarray], num_classes: int) -> Any:
         zero = np.float32(0)
-        return _Sums(np.zeros(num_classes, np.float32), zero, zero), zero
+        return _Sums(np.zeros(num_classes, np.float32), zero, zero, zero), zero
 
     def entry(self, trained: Trained, old_memory: Any) -> Any:
-        weight = _SHARPEST.weight_of(trained.histogram)
-        entropy = impurity.of_histogram(trained.histogram)
-        return _Sums(trained.histogram, weight, weight * entropy)
+        histogram = trained.histogram
+        weight, entropy = (
+            _SHARPEST.weight_of(histogram),
+            impurity.of_histogram(histogram),
+        )
+        lacking = tf.reduce_sum(histogram) * tf.reduce_mean(1 - tf.sign(histogram))
+        return _Sums(histogram, weight, weight * entropy, lacking)
 
     def add(self, tally: Any, total: Any, update: list[tf.Tensor]) -> tuple[Any, Any]:
         means, rounds = tally[0], tally[1] + 1
@@ -64,7 +70,8 @@ class CensusTally(Tally):
         means = tally[0]
         best = tf.math.divide_no_nan(means.sharp_entropy, means.sharp_weight)
         gap = tf.nn.relu(best - impurity.of_histogram(means.histogram))
-        temperature = 1 / (1 / _PAPERS.temperature + self.gain * gap)
+        lacking = tf.math.divide_no_nan(means.lacking, tf.reduce_sum(means.histogram))
+        temperature = 1 / (1 / _PAPERS.temperature + self.gain * lacking * gap)
         return Census(means.histogram, tf.maximum(temperature, _SHARPEST.temperature))
 
 
@@ -89,11 +96,11 @@ class CoverageWeighting(aggregators.Weighting):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AdjustedLogits(ClientRule):
-    """Adds log((1 − λ)·q/π + λ) to the logits while a client trains.
+    """Adds (1 − u⁴)·log(max(q/π, 0.02)) to the logits while a client trains.
 
     The offset explains the client's own class shares q, so the model itself learns
-    the real ones, π. The blend λ = 0.02 + 0.98·u² takes the offset away from the only
-    holder of a class, who would otherwise have nothing left to learn.
+    the real ones, π. The first factor takes it away from the only holder of a class,
+    who would otherwise have nothing left to learn.
 
     Attributes:
       class_shares: π. By default, the shares in the clients' summed histograms.
@@ -104,14 +111,14 @@ class AdjustedLogits(ClientRule):
 
     def adjust(self, situation: Situation) -> Adjustment:
         histogram, census = situation.count_labels(), situation.tally
-        blend = _LEAST_BLEND
-        if self.cover_classes:
-            blend += (1 - blend) * exclusivity(histogram, census) ** 2
         real = _shares(census.class_totals + 1e-3)  # Even, before there is any sum.
         if self.class_shares is not None:
             real = _shares(tf.constant(self.class_shares, tf.float32))
         ratio = tf.math.divide_no_nan(_shares(histogram), real)
-        return Adjustment(logit_offset=tf.math.log((1 - blend) * ratio + blend))
+        offset = tf.math.log(tf.maximum(ratio, _LEAST_RATIO))
+        if self.cover_classes:
+            offset *= 1 - exclusivity(histogram, census) ** 4
+        return Adjustment(logit_offset=offset)
 
 
 def _shares(counts: tf.Tensor) -> tf.Tensor:

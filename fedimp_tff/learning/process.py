@@ -11,7 +11,7 @@ from fedimp_tff.learning import batches
 from fedimp_tff.learning.local_training import LocalTraining, Preprocess
 from fedimp_tff.learning.parts import Algorithm
 from fedimp_tff.learning.rounds import Round, ServerState, type_of
-from fedimp_tff.models.replica import statistics_positions
+from fedimp_tff.models.replica import kept_usable, statistics_positions
 
 
 class OutputWithMemory(NamedTuple):
@@ -122,7 +122,8 @@ def build_process(
         seed=seed,
         report_clients=report_clients,
     )
-    return _as_process(round_, tff.types.tensorflow_to_type(element_spec))
+    with kept_usable(model):
+        return _as_process(round_, tff.types.tensorflow_to_type(element_spec))
 
 
 def _by_name(name: str) -> Algorithm:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from fedimp_tff.models.replica import Replica, last_operation
+from fedimp_tff.models.replica import Replica, kept_usable, last_operation
 
 _STATEFUL_RANDOM = ("Random", "Stateful", "Rng", "TruncatedNormal", "Multinomial")
 
@@ -24,7 +24,7 @@ def check_classifier(model: Any, input_shape: Sequence[int], num_classes: int) -
     if not model.trainable_weights:
         raise ValueError("the model has no trainable weights")
 
-    with tf.Graph().as_default() as graph:
+    with kept_usable(model), tf.Graph().as_default() as graph:
         spec = tf.TensorSpec([None, *input_shape])
         replica = Replica(model, None, spec)
         logits = replica.logits(tf.zeros([2, *input_shape]), tf.zeros([2], tf.int64))

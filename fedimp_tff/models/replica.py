@@ -1,7 +1,8 @@
 """A working copy of a Keras model, for use inside a TensorFlow graph."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -122,6 +123,20 @@ def statistics_positions(model: tf.keras.Model) -> list[int]:
         for position, weight in enumerate(model.non_trainable_weights)
         if weight.dtype.is_floating and id(weight) not in frozen
     ]
+
+
+@contextlib.contextmanager
+def kept_usable(model: tf.keras.Model) -> Iterator[None]:
+    """Around making a `Replica` in a bare graph, as TFF does, so that `model` works on.
+
+    Keras swaps a layer class's base for a legacy one when an instance is made in such
+    a graph, and swaps it back when one is made outside.
+    """
+    try:
+        yield
+    finally:
+        for kind in {type(module) for module in (model, *model.submodules)}:
+            kind.__new__(kind)
 
 
 def last_operation(tensor: tf.Tensor) -> tf.Operation:

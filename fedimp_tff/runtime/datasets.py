@@ -31,17 +31,28 @@ def _source(dataset: tf.data.Dataset) -> Callable[[], tf.Tensor]:
     # TFF's own runtime builds a dataset anew for each call, so a seeded shuffle starts
     # over. Do the same where it matters, and the two agree.
     with contextlib.suppress(tf.errors.OpError):  # Not every dataset can be a graph.
-        graph = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)
-        if _has_seeded_shuffle(tf.compat.v1.GraphDef.FromString(graph.numpy())):
-            return lambda: tf.raw_ops.DatasetFromGraph(graph_def=graph)
+        graph = tf.raw_ops.DatasetToGraphV2(
+            input_dataset=variant, external_state_policy=1
+        )
+        if fresh := _with_fresh_shuffles(graph.numpy()):
+            return lambda: tf.raw_ops.DatasetFromGraph(graph_def=fresh)
     return lambda: variant
 
 
-def _has_seeded_shuffle(graph: tf.compat.v1.GraphDef) -> bool:
+def _with_fresh_shuffles(serialized: bytes) -> bytes | None:
+    """The graph with no ties to its seeded shuffles' progress, if it has any."""
+    graph = tf.compat.v1.GraphDef.FromString(serialized)
     nodes = {node.name: node for node in graph.node}
-    return any(
-        tf.make_ndarray(nodes[seed].attr["value"].tensor)
+    seeded = [
+        node
         for node in graph.node
         if node.op in _SHUFFLES
-        for seed in node.input[-3:-1]
-    )
+        and any(
+            tf.make_ndarray(nodes[s].attr["value"].tensor) for s in node.input[-3:-1]
+        )
+    ]
+    for node in seeded:
+        generator = nodes[node.input[-1]]
+        generator.op = "DummySeedGenerator"
+        generator.ClearField("attr")
+    return graph.SerializeToString() if seeded else None

@@ -1,9 +1,9 @@
 """TFF's own runtime, with a worker process that can't outlive or hang this one."""
 
 import contextlib
-import ctypes
-import signal
+import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,14 @@ import portpicker
 import tensorflow_federated as tff
 
 _WORKER = Path(tff.__file__).parent / "data" / "worker_binary"
-_PR_SET_PDEATHSIG = 1
+# Has the kernel kill the worker when its parent ends: prctl(PR_SET_PDEATHSIG, SIGKILL).
+# It is a program of its own, since a fork of a process with threads may crash in Python.
+_LAUNCHER = """
+import ctypes, os, sys
+ctypes.CDLL(None).prctl(1, 9)
+if os.getppid() == int(sys.argv[1]):
+    os.execv(sys.argv[2], sys.argv[2:])
+"""
 
 
 @contextlib.contextmanager
@@ -25,13 +32,11 @@ def native_context(default_num_clients: int = 0) -> Iterator[tff.framework.SyncC
     It listens on every network interface, with no authentication.
     """
     port = portpicker.pick_unused_port()
-    prctl = ctypes.CDLL(None).prctl
     worker = subprocess.Popen(
-        [_WORKER, f"--port={port}"],
+        [sys.executable, "-Ic", _LAUNCHER, str(os.getpid()), _WORKER, f"--port={port}"],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # Ctrl-C is for us to handle.
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
     options = [
         ("grpc.max_send_message_length", -1),

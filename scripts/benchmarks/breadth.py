@@ -16,7 +16,9 @@ _ONLY = flags.DEFINE_list("only", [], "Algorithms or cases to time; by default a
 _TURNS = 12
 
 
-def random_images(folder: str, count: int, shape: Sequence[int], classes: int = 10) -> str:
+def random_images(
+    folder: str, count: int, shape: Sequence[int], classes: int = 10
+) -> str:
     rng, path = np.random.default_rng(0), f"{folder}/{count}-{shape[0]}.npz"
     arrays = {}
     for part, size in (("train", count), ("test", count // 10)):
@@ -50,7 +52,9 @@ def time_algorithms(settings: Settings, algorithms: Sequence[str]) -> None:
 
 def main(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        base = Settings(dataset=random_images(folder, 100_000, (28, 28, 1), 47), rounds=4)
+        base = Settings(
+            dataset=random_images(folder, 100_000, (28, 28, 1), 47), rounds=4
+        )
         crowd = base.replace(scenario="500+500")
         cnn = base.replace(model="cnn2")
         cases = {
@@ -63,8 +67,12 @@ def main(_: list[str]) -> None:
             "cohort-1000": crowd,
             "unequal-clients": base.replace(scenario="unequal", size_spread=2),
             "two-clients": base.replace(scenario="1+1"),
-            "cnn2-48x40x2": cnn.replace(dataset=random_images(folder, 3000, (48, 40, 2))),
-            "cnn2-96x96x3": cnn.replace(dataset=random_images(folder, 1000, (96, 96, 3))),
+            "cnn2-48x40x2": cnn.replace(
+                dataset=random_images(folder, 3000, (48, 40, 2))
+            ),
+            "cnn2-96x96x3": cnn.replace(
+                dataset=random_images(folder, 1000, (96, 96, 3))
+            ),
         }
         wanted = _ONLY.value or [*cases, *names.ALGORITHMS.names]
         for case in filter(cases.__contains__, wanted):

@@ -36,11 +36,19 @@ def main(_: list[str]) -> None:
 
     rng, ratios = np.random.default_rng(_SEED.value), []
     for _ in range(_SHAPES.value):
-        batch, channels = rng.choice([10, 32, 64, 100]), rng.choice([1, 3, 16, 32, 48, 96])
+        batch, channels = (
+            rng.choice([10, 32, 64, 100]),
+            rng.choice([1, 3, 16, 32, 48, 96]),
+        )
         x = tf.random.normal([batch, *rng.integers(9, 34, 2), channels])
-        filters, size = int(rng.choice([8, 32, 64, 96])), int(rng.choice([1, 3, 3, 5, 5, 7]))
+        filters, size = (
+            int(rng.choice([8, 32, 64, 96])),
+            int(rng.choice([1, 3, 3, 5, 5, 7])),
+        )
         padding = str(rng.choice(["valid", "same"]))
-        plain = tf.keras.layers.Conv2D(filters, size, padding=padding, activation="relu")
+        plain = tf.keras.layers.Conv2D(
+            filters, size, padding=padding, activation="relu"
+        )
         pooling = [tf.keras.layers.MaxPooling2D()][: rng.integers(2)]
         fast = FastConv2D(batch, next(iter(pooling), None), **plain.get_config())
         steps = step_of(x, plain, *pooling), step_of(x, fast)

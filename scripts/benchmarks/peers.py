@@ -38,12 +38,17 @@ _SIMULATORS = {
     "flower": ((_PEERS / "python", timing.HERE / "with_flower.py"), _TUNED),
     "pfl": ((*_TORCHRUN, timing.HERE / "with_pfl.py"), _TUNED),
     "tff": (_TFF, _ONEDNN),
-    "tff-in-process": ((*_TFF, "in_process"), _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1"}),
+    "tff-in-process": (
+        (*_TFF, "in_process"),
+        _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1"},
+    ),
 }
 
 
 def cases() -> dict[str, Settings]:
-    emnist = Settings(dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=4)
+    emnist = Settings(
+        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=4
+    )
     cifar = emnist.replace(dataset=_CIFAR.value, augment=True)
     crowd = {"scenario": "500+500", "clients_per_round": 50, "batch_size": 10}
     return {

@@ -73,7 +73,9 @@ def measure(
     if process.returncode:
         sys.exit(f"{command} failed:\n{log.read_text()[-6000:]}")
     times, accuracies = np.loadtxt(rounds).T
-    return Timing(np.median(np.diff(times)), times[0] - started, peak / 1e6, accuracies[-1])
+    return Timing(
+        np.median(np.diff(times)), times[0] - started, peak / 1e6, accuracies[-1]
+    )
 
 
 def measure_ours(settings: Settings) -> Timing:

@@ -45,7 +45,8 @@ def training_batches(client: int) -> Iterator[Batch]:
         if work.settings().augment:
             side = x.shape[1] - 8
             windows = x.unfold(1, side, 1).unfold(2, side, 1).permute(0, 1, 2, 4, 5, 3)
-            batch = windows[rows, *torch.randint(9, (2, len(rows)))].contiguous()
+            top, left = torch.randint(9, (2, len(rows)))
+            batch = windows[rows, top, left].contiguous()
             mirrored = torch.rand(len(rows)) < 0.5
             batch[mirrored] = batch[mirrored].flip(2)
         else:

@@ -17,7 +17,9 @@ def keras_model() -> tf.keras.Model:
 
 def client_dataset(rows: np.ndarray) -> tf.data.Dataset:
     return (
-        tf.data.Dataset.from_tensor_slices((work.array("x")[rows], work.array("y")[rows]))
+        tf.data.Dataset.from_tensor_slices(
+            (work.array("x")[rows], work.array("y")[rows])
+        )
         .shuffle(len(rows))
         .batch(work.settings().batch_size)
         .map(lambda x, y: (tf.cast(x, tf.float32) / 127.5 - 1, y))

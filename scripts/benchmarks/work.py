@@ -26,7 +26,9 @@ def array(name: str) -> np.ndarray:
 
 
 def learning_rate(round_number: int) -> float:
-    return settings().learning_rate * settings().learning_rate_decay ** (round_number - 1)
+    return settings().learning_rate * settings().learning_rate_decay ** (
+        round_number - 1
+    )
 
 
 def end_round(accuracy: float) -> None:

@@ -33,11 +33,14 @@ def run(name, w, clients, cohorts, *, epochs, batch_size, rate):
         for i in cohort:
             x, steps, offset = w.copy(), 0, 0
             if name == "fedimp_plus":
-                blend = 0.02 + 0.98 * exclusive[i] ** 2
                 real = (totals + 1e-3) / (totals + 1e-3).sum()
-                offset = np.log((1 - blend) * shares[i] / real + blend)
+                offset = (1 - exclusive[i] ** 4) * np.log(
+                    np.maximum(shares[i] / real, 0.02)
+                )
             for first in list(range(0, sizes[i], batch_size)) * epochs:
-                g = gradient(x, *(a[first : first + batch_size] for a in clients[i]), offset)
+                g = gradient(
+                    x, *(a[first : first + batch_size] for a in clients[i]), offset
+                )
                 if "fedprox" in name:
                     g += 0.1 * (x - w)
                 if name == "scaffold":
@@ -58,7 +61,11 @@ def run(name, w, clients, cohorts, *, epochs, batch_size, rate):
             if earlier:
                 sharp = (sizes * np.exp(entropies / 0.1))[earlier]
                 best = np.average(entropies[earlier], weights=sharp)
-                sharpness += 20 * max(0, best - stats.entropy(totals, base=CLASSES))
+                lacking = np.average(
+                    (counts == 0).mean(1)[earlier], weights=sizes[earlier]
+                )
+                gap = max(0, best - stats.entropy(totals, base=CLASSES))
+                sharpness += 40 * lacking * gap
             covered = entropies + (1 - entropies) * exclusive
             psi = p * np.exp(covered[cohort] * min(sharpness, 10))
         if name == "fedadp":

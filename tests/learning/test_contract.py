@@ -24,7 +24,9 @@ def test_matches_its_formula_under_sampling(name):
     state, _ = toys.train(process, cohorts)
 
     start = toys.flat(toys.first_weights())
-    expected = oracle.run(name, start, clients, cohorts, epochs=2, batch_size=5, rate=0.1)
+    expected = oracle.run(
+        name, start, clients, cohorts, epochs=2, batch_size=5, rate=0.1
+    )
     assert np.abs(expected - start).max() > 0.01
     np.testing.assert_allclose(toys.flat(state.model), expected, atol=1e-5)
 

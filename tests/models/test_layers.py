@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedimp_tff import models
+from fedimp_tff.models import fourier, winograd
+from fedimp_tff.models.convolution import Axis, Convolution
+from fedimp_tff.models.layers import FastConv2D
+
+layers = tf.keras.layers
+
+
+def assert_same_with_gradients(ours, theirs, *arguments):
+    def results(function):
+        with tf.GradientTape() as tape:
+            tape.watch(arguments)
+            outputs = function(*arguments)
+        slopes = tf.random.stateless_normal(outputs.shape, [1, 2])
+        return [outputs, *tape.gradient(outputs, arguments, slopes)]
+
+    for own, expected in zip(results(ours), results(theirs), strict=True):
+        assert own.shape == expected.shape
+        assert tf.norm(tf.convert_to_tensor(own) - expected) <= 1e-5 * tf.norm(expected)
+
+
+@pytest.mark.parametrize("method", [fourier, winograd])
+@given(data=st.data())
+def test_outputs_and_gradients_match_tensorflows(method, data):
+    sides = st.just(3) if method is winograd else st.integers(1, 7)
+    kernel = data.draw(st.tuples(sides, sides))
+    size = [data.draw(st.integers(k, 34)) for k in kernel]
+    batch, channels, filters = (data.draw(st.integers(1, n)) for n in (12, 20, 20))
+    same, usual_batch = data.draw(st.booleans()), data.draw(st.integers(1, 300))
+    shape = Convolution(
+        *(Axis(*a, same) for a in zip(size, kernel)), channels, filters, usual_batch
+    )
+    assert_same_with_gradients(
+        lambda x, w: method.convolve(x, w, shape, lambda y: y),
+        lambda x, w: tf.nn.conv2d(x, w, 1, "SAME" if same else "VALID"),
+        tf.random.stateless_normal([batch, *size, channels], [3, 4]),
+        tf.random.stateless_normal([*kernel, channels, filters], [5, 6]),
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "method"),
+    [((14, 14, 32), 5, fourier), ((12, 12, 64), 3, winograd), ((9, 9, 1), 3, None)],
+)
+def test_the_layer_with_its_pooling_matches_keras(shape, size, method):
+    tf.keras.utils.set_random_seed(0)
+    plain = layers.Conv2D(64, size, activation="relu", bias_initializer="normal")
+    pooling, x = layers.MaxPooling2D(), tf.random.normal([3, *shape])
+    fast = FastConv2D(100, pooling, **plain.get_config())
+    plain(x), fast(x)
+    fast.set_weights(plain.get_weights())
+    assert fast.method(x.shape) is method
+    assert_same_with_gradients(fast, lambda x: pooling(plain(x)), x)
+
+
+def branching(shape, classes):
+    """Its first convolution feeds a pooling layer, which mustn't be taken over."""
+    inputs = tf.keras.Input(shape)
+    x = layers.Conv2D(32, 3, padding="same", activation="relu")(inputs)
+    y = layers.Conv2D(32, 5, padding="same", activation="tanh")(x)
+    x = layers.MaxPooling2D()(x) + layers.MaxPooling2D()(y)
+    x = layers.Conv2D(8, 3, strides=2)(x)
+    return tf.keras.Model(inputs, layers.Dense(classes)(layers.Flatten()(x)))
+
+
+@pytest.mark.parametrize("build", [models.cnn2, models.cnn4, branching])
+def test_a_replica_gives_its_models_logits(build):
+    model, x = build((24, 30, 2), 5), tf.random.normal([7, 24, 30, 2])
+    replica = models.Replica(model, 100, tf.TensorSpec([None, 24, 30, 2]))
+    replica.assign(model.trainable_weights, model.non_trainable_weights)
+    np.testing.assert_allclose(tf.function(replica.logits)(x), model(x), atol=1e-5)
