@@ -1,4 +1,4 @@
-"""Writes made-up patient tables, as messy as a spreadsheet's: hospitals.csv and new.csv."""
+"""Writes made-up, messy tables of patients: hospitals.csv and new.csv."""
 
 import numpy as np
 import pandas as pd

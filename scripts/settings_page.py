@@ -9,8 +9,9 @@ from fedimp_tff.experiments.settings import GROUPS
 print("""\
 # Settings
 
-Each is a flag, `--rounds=50`, and a key in a `--config` file, `rounds: 50`. A flag wins.
-With the digits and no `--config`, the [digits preset](../configs/digits.yaml) applies.
+Each is a flag, `--rounds=50`, and a key in a `--config` file, `rounds: 50`.
+A flag wins. With the digits and no `--config`, the
+[digits preset](../configs/digits.yaml) applies.
 `scripts/settings_page.py` writes this page.""")
 for group in (*GROUPS, Grid):
     print(f"\n## {group.__doc__}\n\n| Setting | Default | Meaning |\n|---|---|---|")

@@ -45,7 +45,7 @@ class PrivateMeanFactory(tff.aggregators.WeightedAggregationFactory):
             self.noise_multiplier >= 0 and self.clip_norm > 0 and self.max_weight > 0
         ):
             raise ValueError(
-                f"noise_multiplier must be at least 0, and the bounds above 0; got {self}."
+                f"Noise must be at least 0, and the bounds above 0; got {self}."
             )
 
     @property
@@ -61,7 +61,7 @@ class PrivateMeanFactory(tff.aggregators.WeightedAggregationFactory):
     def epsilon(
         self, *, rounds: int, cohort: int, population: int, delta: float
     ) -> float:
-        """ε after `rounds`, each on a secret, uniformly drawn cohort of a fixed size."""
+        """ε after `rounds`, each on a secret, uniform cohort of a fixed size."""
         orders, each_round = _renyi_cost(self.noise_multiplier, cohort, population)
         return float(
             dp_accounting.rdp.compute_epsilon(orders, rounds * each_round, delta)[0]

@@ -33,11 +33,11 @@ class SecureMeanFactory(tff.aggregators.WeightedAggregationFactory):
             raise ValueError(f"Both bounds must be above 0, got {self}.")
 
     def check_temperature(self, temperature: float) -> None:
-        """Refuses a τ at which a one-class client's weight, D·exp(−1/τ), rounds away."""
+        """Refuses a τ at which a one-class weight, D·exp(−1/τ), rounds away."""
         least = -1 / math.log(_SMALLEST_SHARE)
         if temperature < least:
             raise ValueError(
-                f"With secure sums, temperature must be at least {least + 5e-4:.3f}, or "
+                f"Secure sums need a temperature of at least {least + 5e-4:.3f}, or "
                 f"quantising would lose the weights; got {temperature}."
             )
 
@@ -61,7 +61,7 @@ class SecureMeanFactory(tff.aggregators.WeightedAggregationFactory):
             check = tf.raw_ops.Assert(
                 condition=weight >= bound * _SMALLEST_TOTAL,
                 data=[
-                    "The weights are too small against their bound to survive quantising."
+                    "The weights are too far below their bound to survive quantising."
                 ],
             )
             with tf.control_dependencies([check]):

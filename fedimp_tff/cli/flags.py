@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
 
 def parse(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-    """The words that are not flags, and the parsed value of each flag that was given."""
+    """The words that are not flags, and the parsed value of each given flag."""
     values = flags.FlagValues()
     flags.DEFINE_string("config", None, _CONFIG_HELP, values)
     for name, field in _FIELDS.items():

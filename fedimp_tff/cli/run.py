@@ -33,14 +33,13 @@ def execute(request: Request) -> int:
 
     scores = metrics[column]
     terminal.say(
-        f"After {len(scores)} rounds, {settings.metric} is {scores.iloc[-1]:.2%}; the best "
-        f"was {scores.max():.2%}. A round took {metrics.seconds.median():.2f} s."
+        f"After {len(scores)} rounds, {settings.metric} is {scores.iloc[-1]:.2%}; "
+        f"at best {scores.max():.2%}. A round took {metrics.seconds.median():.2f} s."
     )
     if target := settings.target_accuracy:
         rounds = metrics["round"][scores >= target]
-        terminal.say(
-            f"Rounds to {target:.1%}: {rounds.min() if len(rounds) else f'> {len(scores)}'}."
-        )
+        first = rounds.min() if len(rounds) else f"> {len(scores)}"
+        terminal.say(f"Rounds to {target:.1%}: {first}.")
     for note in notes.about_run(runs.read_run(folder)):
         terminal.say(markup.printable(note))
     terminal.say(f"The run is in {folder}.")

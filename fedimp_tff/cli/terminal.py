@@ -29,9 +29,7 @@ def start(settings: Settings, *, remote: bool = False) -> None:
     )
     device = "cluster" if remote else device.upper()
     augmented = ", with crops and flips" if fitted.augment else ""
-    say(
-        f"Training {settings.model} on the {device}{augmented}; scoring by {fitted.metric}."
-    )
+    say(f"Training {settings.model} on the {device}{augmented}, for {fitted.metric}.")
 
 
 def progress_bar(total: int) -> Any:

@@ -83,7 +83,8 @@ def _prepare(builder: tfds.core.DatasetBuilder) -> None:
 
 
 def _at_one_size(examples: tf.data.Dataset, shape: Any, side: int | None) -> Any:
-    size = images.default_size({tuple(n or 1 << 16 for n in shape[:2])}, side)
+    height, width = (n or 1 << 16 for n in shape[:2])  # Mixed sizes count as large.
+    size = images.default_size({(height, width)}, side)
     if size == tuple(shape[:2]):
         return examples
 

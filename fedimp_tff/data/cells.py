@@ -126,7 +126,7 @@ class Table:
             return pc.fill_null(column.cast(pa.string()), "")
         except pa.ArrowException as error:
             raise InputError(
-                f"{self.path}: column {name!r} holds {column.type}, not numbers or text."
+                f"{self.path}: column {name!r} holds {column.type}, not plain cells."
             ) from error
 
     def _sample(self, name: str) -> pa.ChunkedArray:
@@ -153,7 +153,7 @@ class Table:
             raise self.error(
                 name,
                 wrong,
-                f"is not a number with a decimal {mark}, as the others are. Mend it, or "
+                f"is not a number with a decimal {mark}, like the rest. Mend it, or "
                 "name the column in --category_columns or --ignore_columns.",
             )
         group = "," if mark == "point" else r"\."

@@ -128,8 +128,9 @@ class Dataset:
         sizes = f"{len(self.train.y):,} training and {len(self.test.y):,} test examples"
         if self.validation:
             sizes += f", and {len(self.validation.y):,} for validation"
+        shape = "×".join(map(str, self.input_shape))
         lines = [
-            f"{sizes}; inputs {'×'.join(map(str, self.input_shape))} {self.train.x.dtype}",
+            f"{sizes}; inputs {shape} {self.train.x.dtype}",
             f"{self.num_classes} classes: {listing(self.class_names)}",
         ]
         if self.site_names:

@@ -23,7 +23,8 @@ Encoding = dict[str, Any]
 _ID_NAME = re.compile(r"(.*[ _.-])?id|index|unnamed: 0|__index_level_0__")
 _NOT_CATEGORIES = {
     "a date or a time": r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d)",
-    "a number with a unit": r"^([-+]?[$€£¥] ?[-+]?\d[\d.,]*|[-+]?\d[\d., ]*[\s\x{a0}]?[%$€£¥])$",
+    "a number with a unit": r"^([-+]?[$€£¥] ?[-+]?\d[\d.,]*"
+    r"|[-+]?\d[\d., ]*[\s\x{a0}]?[%$€£¥])$",
 }
 
 
@@ -42,7 +43,7 @@ class Features:
     def detect(
         cls, table: Table, names: Sequence[str], categories: Collection[str] = ()
     ) -> "Features":
-        """Reads each column as what most of its cells are, unless it is in `categories`."""
+        """Reads each column but `categories` as what most of its cells are."""
         values: dict[str, np.ndarray | Coded] = {}
         ids = []
         for name in names:
@@ -59,15 +60,14 @@ class Features:
     @classmethod
     def following(cls, table: Table, encodings: Sequence[Encoding]) -> "Features":
         """Reads new rows as the columns of an earlier `fit`."""
-        return cls(
-            table,
-            {
-                e["name"]: (table.names if "categories" in e else table.numbers)(
-                    table.find(e["name"])
-                )
-                for e in encodings
-            },
-        )
+
+        def read(encoding: Encoding) -> np.ndarray | Coded:
+            name = table.find(encoding["name"])
+            return (
+                table.names(name) if "categories" in encoding else table.numbers(name)
+            )
+
+        return cls(table, {encoding["name"]: read(encoding) for encoding in encodings})
 
     def fit(self, training: np.ndarray) -> tuple[Encoding, ...]:
         """The encoding of each column that has any value among the `training` rows."""
@@ -122,7 +122,8 @@ class Features:
         lines = []
         for encoding in encodings[:40]:
             if "categories" in encoding:
-                kind = f"categories {listing([c or '(empty)' for c in encoding['categories']])}"
+                shown = [name or "(empty)" for name in encoding["categories"]]
+                kind = f"categories {listing(shown)}"
             else:
                 kind = (
                     "number" + ", gaps flagged and set to the mean" * encoding["gaps"]
@@ -147,6 +148,6 @@ def _plausible_categories(table: Table, name: str) -> Coded:
     distinct = len(table.columns[name].unique())
     if distinct > min(limits.MAX_CATEGORIES, max(10, len(table) // 2)):
         raise InputError(
-            f"{where} has {distinct:,} different texts, too many for categories. {advice}"
+            f"{where} has {distinct:,} texts, too many for categories. {advice}"
         )
     return table.names(name)

@@ -60,8 +60,9 @@ def upright(emnist_images: np.ndarray) -> np.ndarray:
 
 
 def _read_file(path: Path, dimensions: int) -> np.ndarray:
+    compressed = path.suffix.lower() == ".gz"
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        with gzip.open(path) if compressed else path.open("rb") as file:
             magic, *shape = struct.unpack(
                 f">{1 + dimensions}I", file.read(4 + 4 * dimensions)
             )

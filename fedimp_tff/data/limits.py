@@ -19,8 +19,8 @@ def check_fits(what: object, num_bytes: float) -> None:
     limit = _memory() * _SHARE_OF_MEMORY
     if num_bytes > limit:
         raise InputError(
-            f"{what} needs {num_bytes / 1e9:,.1f} GB, and the limit is a quarter of the "
-            f"memory here, {limit / 1e9:.1f} GB. Use less data or a larger machine."
+            f"{what} needs {num_bytes / 1e9:,.1f} GB, and the limit is a quarter of "
+            f"the memory, {limit / 1e9:.1f} GB. Use less data or a larger machine."
         )
 
 

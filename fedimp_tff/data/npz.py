@@ -72,7 +72,7 @@ def read_arrays(path: str) -> dict[str, np.ndarray]:
 
 
 def as_inputs(x: np.ndarray, origin: str, dtype: str | None = None) -> np.ndarray:
-    """Pixels as uint8 and anything else as float32, unless `dtype` says; channels last."""
+    """Pixels as uint8 and the rest as float32, unless `dtype` says; channels last."""
     if x.dtype.kind not in "biuf" or x.ndim < 2:
         raise InputError(
             f"{origin}: inputs must be numbers, with a row for each example; got "

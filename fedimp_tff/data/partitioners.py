@@ -1,4 +1,4 @@
-"""Who holds which examples. Each partitioner returns an array of rows for each client."""
+"""Who holds which examples. A partition is an array of rows for each client."""
 
 from collections.abc import Sequence
 
@@ -52,7 +52,7 @@ def restricted_clients(
     rng: np.random.Generator,
     size: int | None = None,
 ) -> Partition:
-    """Clients that each draw from given classes, or from all for `None`, and may overlap.
+    """Clients that draw from given classes, or all for `None`, and may overlap.
 
     This makes the paper's identical-skew scenario. A client holds an example twice only
     if its classes have too few.

@@ -41,7 +41,7 @@ def assign_parts(
 def _hold_out(
     source: Source, rows: np.ndarray, fraction: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """A mask over `rows` with `fraction` of each class, spread evenly over the sites."""
+    """A mask over `rows` with `fraction` of each class, spread over the sites."""
     labels = source.labels.codes[rows]
     strata = labels.astype(np.int64)
     if source.sites:
@@ -82,6 +82,6 @@ def _check_groups(groups: np.ndarray, parts: np.ndarray) -> None:
     astray = np.flatnonzero(part_of_group[groups] != parts)
     if len(astray):
         raise InputError(
-            f"The group of example {astray[0] + 1} is on both sides of the given split, "
+            f"The group of example {astray[0] + 1} is on both sides of the split, "
             "so testing would use what was trained on. Mend the split, or leave it out."
         )

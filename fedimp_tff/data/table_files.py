@@ -119,7 +119,7 @@ def _find_header(
                 widest = max(widest, names, key=len)
     raise InputError(
         f"{path} has no header with a column called {' or '.join(list(expected)[:5])}. "
-        f"Its widest line has: {', '.join(widest[:30])[:600] or 'nothing'}. To name the "
+        f"Its widest line: {', '.join(widest[:30])[:600] or 'nothing'}. To name the "
         "column of classes, pass --label_column."
     )
 

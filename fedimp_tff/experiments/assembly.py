@@ -28,7 +28,7 @@ def accepted_arguments(settings: Settings) -> dict[str, Any]:
 
 
 def fit_to_algorithm(settings: Settings) -> Settings:
-    """`settings` with the algorithm's defaults filled in, and other algorithms' blank."""
+    """`settings` with its algorithm's defaults, and with others' settings blank."""
     accepted = accepted_arguments(settings)
     options = dict.fromkeys(_OPTIONS)
     for name in accepted.keys() & options.keys():

@@ -38,7 +38,7 @@ def read_config(name: str) -> dict[str, Any]:
 
 
 def _compose(path: Path) -> yaml.Node | None:
-    """The file as nodes. Their scalars stay text: YAML would read 1e-2 and `no` wrong."""
+    """The file as nodes, whose scalars stay text: YAML misreads 1e-2 and `no`."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:

@@ -1,6 +1,7 @@
 """A comparison as a list of runs, each with its own folder."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import math
@@ -26,7 +27,9 @@ def _sweep(value: Any) -> dict[str, tuple[Any, ...]]:
                 f"can't vary {name}. Algorithms, scenarios and seeds have lists."
             )
         # Any other name is a parameter of an algorithm's function.
-        parse = (lambda v, n=name: parse_setting(n, v)) if name in FIELDS else p.literal
+        parse: p.Parser = p.literal
+        if name in FIELDS:
+            parse = functools.partial(parse_setting, name)
         sweep[name] = p.several(parse)(values)
     return sweep
 
@@ -96,7 +99,7 @@ def for_scenario(settings: Settings, grid: Grid) -> Settings:
 
 
 def expand(settings: Settings, grid: Grid) -> list[tuple[Settings, dict[str, Any]]]:
-    """Every combination, with its swept values; seed by seed, so that pairs end together."""
+    """Each combination and its swept values; by seed, so that pairs end together."""
     sweep = grid.sweep or {}
     axes = [
         grid.seeds or (settings.seed,),
@@ -123,7 +126,7 @@ def expand(settings: Settings, grid: Grid) -> list[tuple[Settings, dict[str, Any
 
 
 def default_root(settings: Settings) -> Path:
-    """A folder that only runs with these settings share, whatever their place in a grid."""
+    """A folder that only runs with these settings share, in whichever grid."""
     shared = {k: v for k, v in settings.identity().items() if k not in _PLURALS}
     digest = hashlib.sha256(repr((settings.dataset, shared)).encode()).hexdigest()[:6]
     parts = (Path(settings.dataset).stem, settings.model.rpartition(":")[2], digest)

@@ -34,8 +34,8 @@ def start_tensorflow(settings: Settings) -> str:
     if not tf.config.get_visible_devices("GPU"):
         if settings.device == "gpu":
             raise InputError(
-                "device is gpu, but TensorFlow finds none. It needs an NVIDIA driver and "
-                "the gpu extra: pip install --no-deps -r requirements-gpu.lock."
+                "device is gpu, but TensorFlow finds none. It needs NVIDIA's driver, "
+                "and the gpu extra: pip install --no-deps -r requirements-gpu.lock."
             )
         return "cpu"
     if _is_cpu_only(settings):

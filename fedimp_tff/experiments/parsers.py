@@ -1,6 +1,6 @@
 """Parsers from what users type, in a flag or a file, to checked values.
 
-Each takes text, a list or a dict, and raises `ValueError` with the rule that was broken.
+Each takes text, a list or a dict, and raises `ValueError` with the broken rule.
 """
 
 import codecs

@@ -52,7 +52,7 @@ def check_parameters(runs: Sequence[Settings]) -> None:
 
 
 def check_runs(runs: Sequence[Settings]) -> None:
-    """Raises what would be raised by building each kind of run, or by its old folder."""
+    """Raises what building each kind of run would, or what its old folder would."""
     built = set()
     for settings in runs:
         assert settings.output_dir
@@ -85,7 +85,7 @@ def _site_baselines(settings: Settings, dataset: data.Dataset) -> list[Settings]
 
 
 def _in_effect(swept: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    """Leaves out other algorithms' settings, so that FedAvg runs once in a sweep of τ."""
+    """Drops other algorithms' settings, so that FedAvg runs once in a sweep of τ."""
     blank = {k for k, v in settings.part(AlgorithmSettings).items() if v is None}
     used = (FIELDS.keys() - blank) | dict(settings.parameters).keys()
     return {name: value for name, value in swept.items() if name in used}

@@ -13,7 +13,7 @@ from fedimp_tff.experiments.settings import Settings
 def describe_clients(
     settings: Settings, dataset: data.Dataset
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """Each client's size, impurity and weights when all take part; and the histograms."""
+    """Each client's size, impurity and weights in a full cohort; and its histogram."""
     settings = scenarios.fit_to_data(settings, dataset)
     partition = scenarios.make_partition(settings, dataset)
     counts = data.partitioners.histograms(

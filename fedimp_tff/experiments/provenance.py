@@ -1,4 +1,4 @@
-"""What a run folder records about how it was made, and what a resumed run must match."""
+"""What a run folder records of its making, and what a resumed run must match."""
 
 import dataclasses
 import json
@@ -61,8 +61,8 @@ def check_same_run(
     ]
     if differences:
         raise InputError(
-            f"{folder.path} holds another run: {'; '.join(differences)}. Choose another "
-            "output_dir, or delete that folder."
+            f"{folder.path} holds another run: {'; '.join(differences)}. Choose "
+            "another output_dir, or delete that folder."
         )
 
 

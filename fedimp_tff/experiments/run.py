@@ -32,7 +32,7 @@ class Listener(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    """A snapshot and the logs that go with it, replaced as one so Ctrl-C can't split them."""
+    """A snapshot and its logs, replaced as one so that Ctrl-C can't split them."""
 
     snapshot: Snapshot
     log_sizes: list[int]
@@ -91,7 +91,7 @@ def rounds_left(settings: Settings) -> int:
 def resolve(
     settings: Settings, dataset: data.Dataset
 ) -> tuple[Settings, data.partitioners.Partition]:
-    """`settings` with every choice made, as `config.yaml` has them, and the partition."""
+    """`settings` with every choice made, as in `config.yaml`, and the partition."""
     settings = assembly.fit_to_algorithm(scenarios.fit_to_data(settings, dataset))
     partition = scenarios.make_partition(settings, dataset)
     sizes = np.array([len(rows) for rows in partition])

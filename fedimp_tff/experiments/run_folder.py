@@ -25,7 +25,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 
 class RunFolder:
-    """Whole files appear atomically. Logs grow, and a checkpoint says how far they count."""
+    """Files appear whole. Logs grow, and a checkpoint says how far they count."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
@@ -60,7 +60,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def replacing(self, name: str) -> Iterator[Path]:
-        """A path to write to, which becomes `name` only once it is whole and on disk."""
+        """A path to write to, which becomes `name` once it is whole and on disk."""
         temporary = self.path / f"{_UNFINISHED}{name}"
         try:
             yield temporary
@@ -85,7 +85,7 @@ class RunFolder:
         return [path.stat().st_size if path.exists() else 0 for path in paths]
 
     def count_release(self) -> int:
-        """Counts a private round before it runs, so that a crash can't hide its cost."""
+        """Counts a private round before it runs, so that no crash hides its cost."""
         with (path := self.path / "private-rounds.txt").open("a") as file:
             file.write("|")
         _flush(path)

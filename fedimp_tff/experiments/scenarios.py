@@ -92,7 +92,7 @@ def make_partition(settings: Settings, dataset: data.Dataset) -> Partition:
 def choose_cohort(
     settings: Settings, sizes: np.ndarray, round_number: int
 ) -> np.ndarray:
-    """Line 5 of Algorithm 1. Large clients come first, so that cores finish together."""
+    """Line 5 of Algorithm 1. Large clients go first, so that cores end together."""
     private = settings.noise_multiplier is not None
     # Sampling adds to privacy only if nobody can repeat it. No seed means the OS's.
     rng = np.random.default_rng(
@@ -149,13 +149,13 @@ def _partition(settings: Settings, dataset: data.Dataset) -> Partition:
 def _check_private(settings: Settings, dataset: data.Dataset) -> None:
     if settings.max_examples is None:
         raise InputError(
-            "Differential privacy needs --max_examples, a bound on a client's size that "
-            "is chosen without looking at the data."
+            "Differential privacy needs --max_examples, a bound on a client's size "
+            "that is chosen without looking at the data."
         )
     if settings.balance_loss:
         raise InputError("balance_loss counts the training labels, with no noise.")
     if dataset.columns:
         raise InputError(
-            "A table's encoding is fitted to the training rows and saved, with no noise. "
+            "A table's encoding is fitted to training rows and saved, with no noise. "
             "For differential privacy, scale it by public constants and give an .npz."
         )

@@ -33,7 +33,7 @@ class DataSettings:
 
     dataset: str = setting("digits", p.text,
         "digits, emnist, cifar10, mnist, tfds:NAME, or the path of an .npz file, a "
-        "table, an IDX folder or an image folder.", free=True)  # Its content is checked.
+        "table, an IDX folder or an image folder.", free=True)  # The data is checked.
     augment: bool | None = setting(None, p.boolean,
         "Crop and mirror training images. On if the dataset's name has cifar in it.")
     label_column: str | None = setting(None, p.text,
@@ -117,7 +117,8 @@ class TrainingSettings:
 
     model: str = setting("mlp", _named(names.MODELS.canonical),
         "mlp, cnn2, cnn4, MODULE:function or FILE.py:function.")
-    rounds: int = setting(100, p.count(1, 10**6), "T. Raise it to extend a run.", free=True)
+    rounds: int = setting(100, p.count(1, 10**6),
+        "T. Raise it to extend a run.", free=True)
     clients_per_round: int | None = setting(None, p.count(), "K. By default all.")
     epochs: int = setting(1, p.count(1, 10**4), "E, local passes in a round.")
     batch_size: int = setting(100, p.count(), "B.")
@@ -162,7 +163,7 @@ class MachineSettings:
         "Where to write. By default a folder under runs/, named for the settings.",
         free=True)
     reproduces: str | None = setting(None, p.text,
-        "The paper's table or figure that the report sets these runs beside.", free=True)
+        "The paper's table or figure to set these runs beside.", free=True)
     device: str = setting("auto", p.choice("device", "auto", "cpu", "gpu"),
         "auto, cpu or gpu.", free=True)
     runtime: str = setting("in_process", p.choice("runtime", "in_process", "native"),
@@ -205,7 +206,7 @@ class Settings(
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(group)}
 
     def identity(self) -> dict[str, Any]:
-        """The settings that shape the results, in so far as they aren't the defaults."""
+        """The settings that shape the results, where they aren't the defaults."""
         return {
             field.name: getattr(self, field.name)
             for field in dataclasses.fields(self)

@@ -9,15 +9,13 @@ import tensorflow_federated as tff
 from fedimp_tff import aggregators
 from fedimp_tff.learning import batches
 
-_templates = tff.learning.templates
-
 
 def with_label_histogram(
-    client_work: _templates.ClientWorkProcess,
+    client_work: tff.learning.templates.ClientWorkProcess,
     num_classes: int,
     *,
     labels_fn: Callable[[Any], tf.Tensor] | None = None,
-) -> _templates.ClientWorkProcess:
+) -> tff.learning.templates.ClientWorkProcess:
     """`client_work` with each client's label histogram as its `update_weight`.
 
     That is the weight that `EntropySoftmaxFactory` takes. It is all zero wherever the
@@ -49,13 +47,13 @@ def with_label_histogram(
             histogram, (client_data, output.result.update_weight)
         )
         result = tff.federated_zip(
-            _templates.ClientResult(output.result.update, weight)
+            tff.learning.templates.ClientResult(output.result.update, weight)
         )
         return tff.templates.MeasuredProcessOutput(
             output.state, result, output.measurements
         )
 
-    return _templates.ClientWorkProcess(
+    return tff.learning.templates.ClientWorkProcess(
         client_work.initialize,
         next_fn,
         get_hparams_fn=client_work.get_hparams,
@@ -72,11 +70,11 @@ def build_weighted_fed_imp(
     temperature: float = 0.7,
     impurity: aggregators.impurity.Impurity = aggregators.impurity.entropy,
     client_weighting: Any = tff.learning.ClientWeighting.NUM_EXAMPLES,
-    model_distributor: _templates.DistributionProcess | None = None,
+    model_distributor: tff.learning.templates.DistributionProcess | None = None,
     model_aggregator: tff.aggregators.WeightedAggregationFactory | None = None,
     metrics_aggregator: Any = None,
     loop_implementation: Any = tff.learning.LoopImplementation.DATASET_REDUCE,
-) -> _templates.LearningProcess:
+) -> tff.learning.templates.LearningProcess:
     """`tff.learning.algorithms.build_weighted_fed_avg`, with FedImp's weights.
 
     It takes that function's arguments and has the same state and metrics. Like it, it
@@ -104,9 +102,9 @@ def build_weighted_fed_imp(
         "loop_implementation": loop_implementation,
     }
     if callable(model_fn):
-        work = _templates.build_model_delta_client_work(model_fn, **options)
+        work = tff.learning.templates.build_model_delta_client_work(model_fn, **options)
     else:
-        work = _templates.build_functional_model_delta_client_work(
+        work = tff.learning.templates.build_functional_model_delta_client_work(
             model=model_fn, **options
         )
     work = with_label_histogram(work, num_classes)
@@ -128,12 +126,13 @@ def build_weighted_fed_imp(
         )
     weights_type = initial_weights.type_signature.result
     result_type = work.next.type_signature.result.result.member
-    return _templates.compose_learning_process(
+    return tff.learning.templates.compose_learning_process(
         initial_weights,
-        model_distributor or _templates.build_broadcast_process(weights_type),
+        model_distributor
+        or tff.learning.templates.build_broadcast_process(weights_type),
         work,
         factory.create(result_type.update, result_type.update_weight),
-        _templates.build_apply_optimizer_finalizer(
+        tff.learning.templates.build_apply_optimizer_finalizer(
             server_optimizer_fn or tff.learning.optimizers.build_sgdm(1.0), weights_type
         ),
     )

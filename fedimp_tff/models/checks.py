@@ -18,8 +18,8 @@ def check_classifier(model: Any, input_shape: Sequence[int], num_classes: int) -
     shapes = tf.nest.map_structure(lambda x: x.shape.as_list()[1:], outputs)
     if shapes != [num_classes]:
         raise ValueError(
-            f"the data has {num_classes} classes, so the model needs one output of shape "
-            f"[{num_classes}], as logits or a softmax; its output is {shapes}"
+            f"the data has {num_classes} classes, so the model needs one output of "
+            f"shape [{num_classes}], as logits or a softmax; its output is {shapes}"
         )
     if not model.trainable_weights:
         raise ValueError("the model has no trainable weights")
@@ -36,6 +36,6 @@ def check_classifier(model: Any, input_shape: Sequence[int], num_classes: int) -
         stateful = node.op.startswith(_STATEFUL_RANDOM) and "Call" not in node.op
         if stateful and "Initializer" not in node.name:
             raise ValueError(
-                f"{node.name} draws from hidden state ({node.op}), so a run could not be "
+                f"{node.name} draws from hidden state ({node.op}), so a run can't be "
                 "repeated or resumed. Of Keras's random layers, Dropout works"
             )

@@ -5,16 +5,16 @@ from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.keras import layers
 
 from fedimp_tff.models import fourier, winograd
 from fedimp_tff.models.convolution import Axis, Convolution
 
-_layers = tf.keras.layers
 # The estimate is rough, so a layer changes method only for a clear gain.
 _LEAST_SPEED_UP = 1.25
 
 
-class KeyedDropout(_layers.Dropout):
+class KeyedDropout(layers.Dropout):
     """Dropout whose mask is a function of `next_seed()`, and of no hidden state."""
 
     def __init__(self, next_seed: Callable[[], tf.Tensor], **config: Any) -> None:
@@ -34,7 +34,7 @@ class KeyedDropout(_layers.Dropout):
         )
 
 
-class FastConv2D(_layers.Conv2D):
+class FastConv2D(layers.Conv2D):
     """A `Conv2D` for CPUs, which may take over the max pooling that follows it.
 
     It convolves by `fourier` or `winograd` where that is faster. It pools before it
@@ -47,16 +47,16 @@ class FastConv2D(_layers.Conv2D):
     """
 
     def __init__(
-        self, batch_size: int, pooling: _layers.MaxPooling2D | None, **config: Any
+        self, batch_size: int, pooling: layers.MaxPooling2D | None, **config: Any
     ) -> None:
         super().__init__(**config)
         self._batch_size = batch_size
         self._window = pooling and (pooling.pool_size, pooling.strides)
 
     @staticmethod
-    def can_replace(layer: _layers.Layer) -> bool:
+    def can_replace(layer: layers.Layer) -> bool:
         return (
-            type(layer) is _layers.Conv2D
+            type(layer) is layers.Conv2D
             and layer.strides == layer.dilation_rate == (1, 1)
             and layer.groups == 1
             and layer.data_format == "channels_last"
@@ -65,11 +65,11 @@ class FastConv2D(_layers.Conv2D):
         )
 
     @staticmethod
-    def can_take_over(layer: _layers.Conv2D, follower: _layers.Layer) -> bool:
+    def can_take_over(layer: layers.Conv2D, follower: layers.Layer) -> bool:
         activations = tf.keras.activations
         return (
             layer.activation in (activations.relu, activations.linear)
-            and type(follower) is _layers.MaxPooling2D
+            and type(follower) is layers.MaxPooling2D
             and follower.padding == "valid"
             and follower.data_format == "channels_last"
         )

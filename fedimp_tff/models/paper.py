@@ -1,18 +1,17 @@
-"""The models of the paper's Figure 3. They output logits, and their shapes follow the data."""
+"""The models of the paper's Figure 3. They output logits, and fit any data's shape."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
-
-_layers = tf.keras.layers
+from tensorflow.keras import layers
 
 
 def mlp(input_shape: Sequence[int], num_classes: int) -> tf.keras.Model:
     """Two hidden layers of 200 units."""
     inputs = tf.keras.Input(input_shape)
-    x = _layers.Flatten()(inputs)
+    x = layers.Flatten()(inputs)
     x = _dense(_dense(x, 200), 200)
     return tf.keras.Model(inputs, _dense(x, num_classes, None), name="mlp")
 
@@ -21,8 +20,8 @@ def cnn2(input_shape: Sequence[int], num_classes: int) -> tf.keras.Model:
     """Two pooled 5×5 convolutions and a hidden layer of 512 units."""
     x = inputs = _image_input("cnn2", input_shape)
     for filters in (32, 64):
-        x = _layers.MaxPooling2D()(_convolution(x, filters, 5))
-    x = _dense(_layers.Flatten()(x), 512)
+        x = layers.MaxPooling2D()(_convolution(x, filters, 5))
+    x = _dense(layers.Flatten()(x), 512)
     return tf.keras.Model(inputs, _dense(x, num_classes, None), name="cnn2")
 
 
@@ -31,10 +30,10 @@ def cnn4(input_shape: Sequence[int], num_classes: int) -> tf.keras.Model:
     x = inputs = _image_input("cnn4", input_shape)
     for filters in (32, 64):
         x = _convolution(_convolution(x, filters, 3), filters, 3)
-        x = _layers.MaxPooling2D()(x)
-    x = _layers.Flatten()(x)
+        x = layers.MaxPooling2D()(x)
+    x = layers.Flatten()(x)
     for units in (512, 128):
-        x = _layers.Dropout(0.4)(_dense(x, units))
+        x = layers.Dropout(0.4)(_dense(x, units))
     return tf.keras.Model(inputs, _dense(x, num_classes, None), name="cnn4")
 
 
@@ -48,12 +47,12 @@ def _image_input(name: str, shape: Sequence[int]) -> Any:
 
 
 def _dense(x: Any, units: int, activation: str | None = "relu") -> Any:
-    return _layers.Dense(units, activation, **_initializers(x.shape[-1]))(x)
+    return layers.Dense(units, activation, **_initializers(x.shape[-1]))(x)
 
 
 def _convolution(x: Any, filters: int, size: int) -> Any:
     initializers = _initializers(size * size * x.shape[-1])
-    return _layers.Conv2D(filters, size, activation="relu", **initializers)(x)
+    return layers.Conv2D(filters, size, activation="relu", **initializers)(x)
 
 
 def _initializers(fan_in: int) -> dict[str, tf.keras.initializers.Initializer]:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.keras import layers
 
 from fedimp_tff.models.layers import FastConv2D, KeyedDropout
-
-_layers = tf.keras.layers
 
 
 class Replica:
@@ -30,7 +29,7 @@ class Replica:
         self._batch_size = None if tf.config.get_visible_devices("GPU") else batch_size
         self._seed: tf.Tensor | None = None
         self._draws = itertools.count(1)
-        self._copies: dict[int, _layers.Layer] = {}
+        self._copies: dict[int, layers.Layer] = {}
         with tf.variable_creator_scope(_start_at_zero):
             self._model = self._copy(model)
             if not self._model.built:
@@ -49,9 +48,9 @@ class Replica:
             variable.assign(value)
 
     def refresh(self) -> None:
-        """Has layers such as `Normalization` derive anew what they keep of their weights."""
+        """Has layers such as `Normalization` read their weights anew."""
         for layer in self._model.submodules:
-            if isinstance(layer, _layers.Layer):
+            if isinstance(layer, layers.Layer):
                 layer.finalize_state()
 
     def logits(self, inputs: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
@@ -73,12 +72,12 @@ class Replica:
             return None
         return self._seed + tf.constant([next(self._draws), 0], self._seed.dtype)
 
-    def _copy(self, layer: _layers.Layer) -> _layers.Layer:
+    def _copy(self, layer: layers.Layer) -> layers.Layer:
         if id(layer) not in self._copies:  # A shared layer stays shared.
             self._copies[id(layer)] = self._new_copy(layer)
         return self._copies[id(layer)]
 
-    def _new_copy(self, layer: _layers.Layer) -> _layers.Layer:
+    def _new_copy(self, layer: layers.Layer) -> layers.Layer:
         if _is_graph(layer):
             if self._batch_size:
                 self._plan_fast_layers(layer, self._batch_size)
@@ -86,12 +85,12 @@ class Replica:
             if not layer.trainable:
                 copy.trainable = False
             return copy
-        if type(layer) is _layers.Dropout:
+        if type(layer) is layers.Dropout:
             return KeyedDropout(self._next_seed, **layer.get_config())
         copy = type(layer).from_config(layer.get_config())
         # Layers inside a subclassed layer are made by its constructor, out of reach.
         for original, inner in zip(layer.submodules, copy.submodules):
-            if type(inner) is _layers.Dropout:
+            if type(inner) is layers.Dropout:
                 inner.call = KeyedDropout(self._next_seed, **inner.get_config()).call
             if not getattr(original, "trainable", True):
                 inner.trainable = False
@@ -101,7 +100,7 @@ class Replica:
         for layer in filter(FastConv2D.can_replace, model.layers):
             pooling = _only_follower(layer, model)
             if pooling and FastConv2D.can_take_over(layer, pooling):
-                self._copies[id(pooling)] = _layers.Identity(name=pooling.name)
+                self._copies[id(pooling)] = layers.Identity(name=pooling.name)
             else:
                 pooling = None
             fast = FastConv2D(batch_size, pooling, **layer.get_config())
@@ -110,12 +109,12 @@ class Replica:
 
 def statistics_positions(model: tf.keras.Model) -> list[int]:
     """Which non-trainable weights change in training, as BatchNorm's statistics do."""
-    layers = [m for m in (model, *model.submodules) if isinstance(m, _layers.Layer)]
+    parts = [m for m in (model, *model.submodules) if isinstance(m, layers.Layer)]
     frozen = {
         id(weight)
-        for layer in layers
+        for layer in parts
         if not layer.trainable
-        or isinstance(layer, _layers.experimental.preprocessing.PreprocessingLayer)
+        or isinstance(layer, layers.experimental.preprocessing.PreprocessingLayer)
         for weight in layer.weights
     }
     return [
@@ -136,7 +135,7 @@ def kept_usable(model: tf.keras.Model) -> Iterator[None]:
         yield
     finally:
         for kind in {type(module) for module in (model, *model.submodules)}:
-            kind.__new__(kind)
+            kind.__new__(kind)  # type: ignore[call-overload]
 
 
 def last_operation(tensor: tf.Tensor) -> tf.Operation:
@@ -147,21 +146,21 @@ def last_operation(tensor: tf.Tensor) -> tf.Operation:
 
 
 def _start_at_zero(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
-    # Drawing random weights for each client would cost more than a small one's training.
+    # Drawing random weights for each client costs more than a small one's training.
     shape = options.get("shape")
     if shape is not None and options.get("dtype") is not None:
         options["initial_value"] = lambda: tf.zeros(shape, options["dtype"])
     return create(**options)
 
 
-def _is_graph(layer: _layers.Layer) -> bool:
+def _is_graph(layer: layers.Layer) -> bool:
     """Whether this is a sequential or a functional model."""
     return (
         isinstance(layer, tf.keras.Sequential) or type(layer).__name__ == "Functional"
     )
 
 
-def _only_follower(layer: _layers.Layer, model: tf.keras.Model) -> _layers.Layer | None:
+def _only_follower(layer: layers.Layer, model: tf.keras.Model) -> layers.Layer | None:
     """The layer that alone reads `layer`'s output, if neither is used elsewhere."""
     if len(layer.inbound_nodes) != 1 or len(layer.outbound_nodes) != 1:
         return None

@@ -89,7 +89,7 @@ def make_pictures(panels: Sequence[Panel]) -> list[Picture]:
         ),
         (
             "classes",
-            "The share of each class that the last model gets right, for the first seed.",
+            "The last model's accuracy on each class, for the first seed.",
             _classes,
             [(p, looks) for p in panels if len(p.finalists[-1].first.table("classes"))],
         ),
@@ -123,7 +123,7 @@ def _grid(draw: Callable, plots: Sequence[Any]) -> Figure:
     columns = min(len(plots), 2 if len(plots) <= 4 else 3)
     rows = math.ceil(len(plots) / columns)
     figure = Figure((max(6, 3.8 * columns), 0.6 + 2.8 * rows), layout="constrained")
-    lines = {}
+    lines: dict[str, Any] = {}
     for number, arguments in enumerate(plots, 1):
         lines |= draw(figure.add_subplot(rows, columns, number), *arguments) or {}
     if lines:

@@ -59,7 +59,7 @@ class Panel:
     """Runs on one dataset, model and scenario.
 
     Attributes:
-      unfederated: Baselines that train on the pooled data or at one site, by `train_on`.
+      unfederated: Baselines on the pooled data or at one site, by `train_on`.
       given_target: The target that the settings or the user chose, if any.
     """
 
@@ -223,7 +223,7 @@ def _order(choices: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def _difficulty(panel: Panel) -> tuple[Any, ...]:
-    """The paper's order: by the number of imbalanced clients, and identical ones last."""
+    """The paper's order: by the count of imbalanced clients, identical ones last."""
     task = _task(panel.runs[0])
     counts = re.match(r"\d+\+(\d+)", task["scenario"])
     skewed = int(counts[1]) if counts else math.inf

@@ -50,7 +50,7 @@ _ROUNDS: dict[tuple[Data, str], dict[str, tuple[float | str, ...]]] = {
 }
 _ASSUMED = {
     "figure8": "Assumed, since the paper doesn't say: the temperatures.",
-    "figures1-2": "Assumed, since the paper doesn't say: the CNN and the clients' size.",
+    "figures1-2": "Assumed, since the paper doesn't say: the CNN and client sizes.",
     "table5": "The paper's Table 5 counts one direction, for a model of 2.5 MB and a "
     "target of 80%. The savings that it quotes are those of this run, with 79%.",
 }
@@ -81,8 +81,8 @@ def notes(run: Run) -> list[str]:
     train = run.record.get("train_examples", 0)
     if (len(run.class_names), train, test) != official[1:]:
         result.append(
-            f"The data is a {len(run.class_names)}-class {official.name} stand-in, with "
-            f"{train:,} training and {test:,} test examples. The paper's has "
+            f"The data is a {len(run.class_names)}-class {official.name} stand-in, "
+            f"with {train:,} training and {test:,} test examples. The paper's has "
             f"{official.train:,} and {official.test:,}."
         )
     return result

@@ -127,10 +127,13 @@ class _Lowering:
                 return self._select(signature, *argument)
             case "sequence_map":
                 mapper, sequence = signature.parameter
-                return self._map(*argument, sequence.element, mapper.result)
+                return self._map(
+                    argument[0], argument[1], sequence.element, mapper.result
+                )
             case "sequence_reduce":
                 element = signature.parameter[0].element
-                return self._reduce(*argument, element, signature.result)
+                sequence, zero, function = argument
+                return self._reduce(sequence, zero, function, element, signature.result)
             case "sequence_sum":
                 return self._sum(argument, signature.result)
         raise NotImplementedError(f"The in-process context has no {block.uri}.")
@@ -150,7 +153,7 @@ class _Lowering:
         return result
 
     def _subroutine(self, function: Callable, parameter: Any) -> tuple[Callable, list]:
-        """`function` as one of flat tensors: its parameter's, then those it captures."""
+        """`function` over flat tensors: its parameter's, then those it captures."""
         outer, self.operations = self.operations, []
         results = _flat(function(parameter))
         steps, self.operations = self.operations, outer

@@ -15,7 +15,7 @@ import tensorflow_federated as tff
 
 _WORKER = Path(tff.__file__).parent / "data" / "worker_binary"
 # Has the kernel kill the worker when its parent ends: prctl(PR_SET_PDEATHSIG, SIGKILL).
-# It is a program of its own, since a fork of a process with threads may crash in Python.
+# It is a program of its own, since Python may crash in a fork of a threaded process.
 _LAUNCHER = """
 import ctypes, os, sys
 ctypes.CDLL(None).prctl(1, 9)

@@ -98,7 +98,7 @@ class _Stage:
                 )
 
         waiting = max(2 * workers.threads, _WAITING_BYTES // (self._client_bytes + 1))
-        totals = [values[slot] for slot in self._zeros]
+        totals: Sequence[tf.Tensor] = [values[slot] for slot in self._zeros]
         values.update({slot: [] for slot in self._kept})
         # Folding in client order makes results independent of the thread count.
         for client, own in enumerate(_in_order(work, num_clients, workers, waiting)):

@@ -87,9 +87,11 @@ def to_tensors(value: Any, type_: tff.Type) -> list[Any]:
     tensors: list[Any] = []
     for leaf, leaf_type in _leaves(value, type_):
         match leaf_type:
-            case tff.FederatedType(member=tff.SequenceType() as sequence):
-                tensors.append(list(map(Element(sequence.element).variant, leaf)))
-            case tff.FederatedType(member=member):
+            case tff.FederatedType(member=tff.SequenceType()):
+                element = Element(leaf_type.member.element)
+                tensors.append(list(map(element.variant, leaf)))
+            case tff.FederatedType():
+                member = leaf_type.member
                 rows = [to_tensors(client, member) for client in leaf]
                 tensors += [[r[i] for r in rows] for i in range(_count_leaves(member))]
             case tff.SequenceType():
@@ -158,7 +160,7 @@ def _leaves(value: Any, type_: tff.Type) -> Iterator[tuple[Any, tff.Type]]:
 
 
 def _children(value: Any, type_: tff.StructType) -> list[Any]:
-    """The members of `value` in the type's order, matched by name where both have one."""
+    """The members of `value` in the type's order, by name where both have names."""
     if isinstance(value, tff.structure.Struct):
         members = tff.structure.to_elements(value)
     elif isinstance(value, Mapping):

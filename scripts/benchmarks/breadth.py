@@ -1,4 +1,4 @@
-"""Times each algorithm, and sizes and shapes other than the paper's, on random images."""
+"""Times each algorithm, and other sizes and shapes than the paper's, on noise."""
 
 import tempfile
 import time

@@ -1,4 +1,4 @@
-"""Times the fast convolution against Keras's, forward and backward, on random shapes."""
+"""Times the fast convolution against Keras's, with gradients, on random shapes."""
 
 import time
 from collections.abc import Callable

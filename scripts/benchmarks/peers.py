@@ -1,4 +1,4 @@
-"""Times FedAvg here, in Flower, in pfl-research and in TFF, in turn on the same work."""
+"""Times FedAvg here, in Flower, in pfl-research and in TFF, on the same work."""
 
 import os
 import socket

@@ -36,7 +36,8 @@ def test_type_signature():
     state = "<value_sum_process=<>,weight_sum_process=<>>@SERVER"
     assert process.is_weighted
     assert str(process.next.type_signature) == (
-        f"(<state={state},value={{float32[2]}}@CLIENTS,weight={{float32[10]}}@CLIENTS> -> "
+        f"(<state={state},value={{float32[2]}}@CLIENTS,"
+        "weight={float32[10]}@CLIENTS> -> "
         f"<state={state},result=float32[2]@SERVER,"
         "measurements=<mean_value=<>,mean_weight=<>>@SERVER>)"
     )

@@ -78,7 +78,8 @@ def test_compare_reuses_runs_and_its_report_needs_no_tensorflow(fedimp):
     ]
 
     first = Path("o/5+5/fedavg/seed-0/checkpoint.npz").stat().st_mtime_ns
-    grid = "compare --algorithms=fedavg,fedimp --seeds=0 --rounds=3 --output_dir=o --sweep=temperature=0.2,1"
+    grid = "compare --algorithms=fedavg,fedimp --seeds=0 --rounds=3 --output_dir=o"
+    grid += " --sweep=temperature=0.2,1"
     assert "1 runs, 1 to do" in fedimp(grid, "--shard=1/2").stdout
     assert "3 runs, 1 to do" in fedimp(grid).stdout
     assert Path("o/5+5/fedavg/seed-0/checkpoint.npz").stat().st_mtime_ns == first
@@ -106,7 +107,8 @@ def test_compare_reuses_runs_and_its_report_needs_no_tensorflow(fedimp):
 
 def test_one_failed_run_does_not_lose_the_others(fedimp):
     result = fedimp(
-        "compare --algorithms=fedavg --seeds=0 --rounds=2 --output_dir=o --sweep=learning_rate=1e30,0.1"
+        "compare --algorithms=fedavg --seeds=0 --rounds=2 --output_dir=o",
+        "--sweep=learning_rate=1e30,0.1",
     )
     assert result.returncode == 1 and "1 of 2 runs failed" in result.stderr
     rounds = pd.read_csv("o/report/rounds.csv")

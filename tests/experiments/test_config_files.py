@@ -15,7 +15,8 @@ def read(tmp_path):
 
 
 def test_yaml_as_people_type_it(read):
-    text = "\ufefflearning_rate: 1e-2\r\nAlgorithm: FedImp\nscenario: 5 + 5\ntarget-accuracy: 83%\nlabel_column: no\n"
+    text = "\ufefflearning_rate: 1e-2\r\nAlgorithm: FedImp\nscenario: 5 + 5\n"
+    text += "target-accuracy: 83%\nlabel_column: no\n"
     assert read(text) == {
         "learning_rate": 0.01,
         "algorithm": "fedimp",

@@ -116,8 +116,9 @@ import tensorflow as tf
 def build(shape, classes):
     layers = tf.keras.layers
     return tf.keras.Sequential([
-        tf.keras.Input(shape), layers.Flatten(), layers.Dense(32), layers.BatchNormalization(),
-        layers.Dropout(0.2), layers.Dense(classes, activation="softmax")])
+        tf.keras.Input(shape), layers.Flatten(), layers.Dense(32),
+        layers.BatchNormalization(), layers.Dropout(0.2),
+        layers.Dense(classes, activation="softmax")])
 """
 
 
@@ -209,8 +210,11 @@ def test_memory_is_steady_from_round_20_to_200():
 import psutil, fedimp_tff
 fedimp_tff.configure_tensorflow()
 from fedimp_tff.experiments import run, settings
-show = lambda row: row["round"] in (20, 200) and print(psutil.Process().memory_info().rss)
-run.run(settings.Settings(rounds=200, clients_per_round=4, output_dir="a"), run.Listener(show))
+def show(row):
+    if row["round"] in (20, 200):
+        print(psutil.Process().memory_info().rss)
+long = settings.Settings(rounds=200, clients_per_round=4, output_dir="a")
+run.run(long, run.Listener(show))
 """
     early, late = map(int, processes.python(script).split())
     assert late < 1.1 * early

@@ -145,7 +145,8 @@ def test_a_round_spreads_over_devices_and_opens_no_port_or_process():
     script = """
 import fedimp_tff, psutil, tensorflow as tf
 [cpu] = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
+three = [tf.config.LogicalDeviceConfiguration()] * 3
+tf.config.set_logical_device_configuration(cpu, three)
 from tests import toys
 process = fedimp_tff.learning.build_process("fedadp", toys.linear_model)
 for devices in (["/CPU:0"], ["/CPU:1", "/CPU:2"]):
