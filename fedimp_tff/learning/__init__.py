@@ -8,6 +8,7 @@ from fedimp_tff.learning.parts import Algorithm
 from fedimp_tff.learning.process import ProcessWithMemory, ServerState, build_process
 from fedimp_tff.learning.smoothing import Smoothed
 from fedimp_tff.learning.tallies import Tally
+from fedimp_tff.learning.whitening import Whitened
 
 __all__ = [
     "Adjustment",
@@ -20,6 +21,7 @@ __all__ = [
     "Situation",
     "Smoothed",
     "Tally",
+    "Whitened",
     "algorithms",
     "build_process",
     "build_weighted_fed_imp",

@@ -12,6 +12,7 @@ from fedimp_tff.learning.client_rules import ClientRule, Proximal
 from fedimp_tff.learning.nesterov import Nesterov
 from fedimp_tff.learning.parts import Algorithm
 from fedimp_tff.learning.smoothing import Smoothed
+from fedimp_tff.learning.whitening import Whitened
 
 # Reddi et al.'s β₁, β₂ and adaptivity.
 _ADAPTIVE = {"beta_1": 0.9, "beta_2": 0.99, "epsilon": 1e-3}
@@ -34,10 +35,12 @@ def fedimp(
 
 def fedimp_plus(
     *,
-    momentum: float = 0.9,
+    momentum: float = 0.7,
     momentum_decay: float = 0.99,
     server_learning_rate: float = 1.0,
-    smoothing: float = 0.5,
+    whiten: bool = True,
+    shrinkage: float = 0.2,
+    lag: float = 0.125,
     adjust_logits: bool = True,
     adapt_temperature: bool = True,
     cover_classes: bool = True,
@@ -55,7 +58,7 @@ def fedimp_plus(
     return Algorithm(
         client=adjusted if adjust_logits else ClientRule(),
         weighting=plus.CoverageWeighting(cover_classes=cover_classes),
-        server=Smoothed(server, smoothing),
+        server=Smoothed(Whitened(server, shrinkage) if whiten else server, lag),
         tally=plus.CensusTally() if adapt_temperature else plus.CensusTally(gain=0),
     )
 
@@ -70,7 +73,7 @@ def fedadp(*, angle_steepness: float = 5.0) -> Algorithm:
     return Algorithm(weighting=aggregators.AngleWeighting(angle_steepness))
 
 
-def fedavgm(*, momentum: float = 0.7, server_learning_rate: float = 1.0) -> Algorithm:
+def fedavgm(*, momentum: float = 0.8, server_learning_rate: float = 1.0) -> Algorithm:
     """Hsu et al., 2019, arXiv:1909.06335."""
     server = Nesterov(learning_rate=server_learning_rate, momentum=momentum)
     return Algorithm(server=server)
@@ -105,13 +108,13 @@ def scaffold(*, num_clients: int) -> Algorithm:
     )
 
 
-def fedadam(*, server_learning_rate: float = 0.01) -> Algorithm:
+def fedadam(*, server_learning_rate: float = 0.03) -> Algorithm:
     """Reddi et al., 2020, arXiv:2003.00295."""
     adam = tff.learning.optimizers.build_adam(float(server_learning_rate), **_ADAPTIVE)
     return Algorithm(server=adam)
 
 
-def fedyogi(*, server_learning_rate: float = 0.01) -> Algorithm:
+def fedyogi(*, server_learning_rate: float = 0.03) -> Algorithm:
     """Reddi et al., 2020, arXiv:2003.00295."""
     yogi = tff.learning.optimizers.build_yogi(float(server_learning_rate), **_ADAPTIVE)
     return Algorithm(server=yogi)

@@ -12,16 +12,17 @@ import tensorflow_federated as tff
 class Smoothed(tff.learning.optimizers.Optimizer):
     """Lets `inner` move the clients' model x, and makes the global model its average.
 
-    In round t, w ← k·w + (1 − k)·x with k = `smoothing`·(1 − 1/t). That takes out the
-    noise of the last steps. It is for `build_process`, which sends the clients x.
+    In round t, w ← k·w + (1 − k)·x with k = (t − 1)/(t − 1 + 1/`lag`), so that w
+    trails x by about that share of the rounds. This takes out the noise of the last
+    steps. It is for `build_process`, which sends the clients x.
     """
 
     inner: tff.learning.optimizers.Optimizer
-    smoothing: float = 0.5
+    lag: float = 0.125
 
     def __post_init__(self) -> None:
-        if not 0 <= self.smoothing < 1:
-            raise ValueError(f"smoothing must be in [0, 1), got {self.smoothing}.")
+        if not 0 <= self.lag < 1:
+            raise ValueError(f"lag must be in [0, 1), got {self.lag}.")
 
     def initialize(self, specs: Any) -> Any:
         lead = tf.nest.map_structure(lambda s: tf.zeros(s.shape, s.dtype), specs)
@@ -36,7 +37,7 @@ class Smoothed(tff.learning.optimizers.Optimizer):
         ahead = self.for_clients(state, weights)
         inner, ahead = self.inner.next(state["inner"], ahead, gradients)
         steps = state["steps"] + 1
-        keep = self.smoothing * (1 - 1 / steps)
+        keep = 1 - 1 / (1 + self.lag * state["steps"])
         lead = tf.nest.map_structure(
             lambda x, w: tf.cast(keep, x.dtype) * (x - w), ahead, weights
         )

@@ -112,7 +112,7 @@ class Panel:
         return [
             Duel(contender, baseline, statistics.estimate(savings))
             for contender in self.finalists[len(baselines) :]
-            for baseline in baselines
+            for baseline in _most_alike(contender, baselines)
             if (savings := self._savings(contender, baseline))
         ]
 
@@ -197,6 +197,15 @@ def _contenders(runs: list[Run]) -> list[Contender]:
         }
         contenders.append(Contender(", ".join(words), own["algorithm"], longest))
     return contenders
+
+
+def _most_alike(contender: Contender, baselines: list[Contender]) -> list[Contender]:
+    """Of each algorithm, the one with `contender`'s settings, or else all."""
+    chosen = []
+    for group in _group(baselines, lambda baseline: baseline.algorithm).values():
+        settings = contender.label.partition(", ")[2]
+        chosen += [b for b in group if b.label.partition(", ")[2] == settings] or group
+    return chosen
 
 
 def _agree(*runs: Run) -> bool:

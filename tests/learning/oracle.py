@@ -83,8 +83,14 @@ def run(name, w, clients, cohorts, *, epochs, batch_size, rate):
 
         if name == "feddyn":
             step = d.mean(0) + own.mean(0)
+        if name == "fedimp_plus":
+            u, s, v = np.linalg.svd(step[:-CLASSES].reshape(FEATURES, CLASSES), False)
+            even = s / (s + 0.1 * np.sqrt(np.mean(s**2)))
+            even *= min(2 * np.linalg.norm(s) / np.linalg.norm(even), s[0] / even[0])
+            pull = 0.2 * np.linalg.norm(even) / np.linalg.norm(w[:-CLASSES])
+            step[:-CLASSES] = (u * even @ v).ravel() - pull * w[:-CLASSES]
         if name in ("fedavgm", "fedimp_plus"):
-            beta = 0.7 if name == "fedavgm" else 0.9 * 0.99 ** (t - 1)
+            beta = 0.8 if name == "fedavgm" else 0.7 * 0.99 ** (t - 1)
             velocity = beta * velocity + step
             step = step + beta * velocity
         if name in ("fedadam", "fedyogi"):
@@ -92,9 +98,9 @@ def run(name, w, clients, cohorts, *, epochs, batch_size, rate):
             gap = step**2 - second
             second += 0.01 * (gap if name == "fedadam" else np.sign(gap) * step**2)
             unbiased = np.sqrt(1 - 0.99**t) / (1 - 0.9**t)
-            step = 0.01 * unbiased * velocity / (np.sqrt(second) + 1e-3)
+            step = 0.03 * unbiased * velocity / (np.sqrt(second) + 1e-3)
         w = w + step
-        keep = 0.5 * (1 - 1 / t) * (name == "fedimp_plus")
+        keep = (t - 1) / (t + 7) * (name == "fedimp_plus")
         average = keep * average + (1 - keep) * w
         earlier += cohort
     return average
