@@ -19,8 +19,6 @@ def main(_: list[str]) -> None:
 
     from fedimp_tff.models.layers import FastConv2D
 
-    tf.config.threading.set_inter_op_parallelism_threads(1)  # As when all cores work.
-
     def step_of(x: tf.Tensor, *layers: Any) -> Callable[[], Any]:
         model = tf.keras.Sequential(layers)
         model(x)

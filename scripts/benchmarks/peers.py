@@ -40,14 +40,14 @@ _SIMULATORS = {
     "tff": (_TFF, _ONEDNN),
     "tff-in-process": (
         (*_TFF, "in_process"),
-        _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1"},
+        _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"},
     ),
 }
 
 
 def cases() -> dict[str, Settings]:
     emnist = Settings(
-        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=4
+        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=3
     )
     cifar = emnist.replace(dataset=_CIFAR.value, augment=True)
     crowd = {"scenario": "500+500", "clients_per_round": 50, "batch_size": 10}
