@@ -22,6 +22,7 @@ COMMANDS = {
 def main() -> None:
     # A scheduler's polite request to stop should save the run, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     sys.exit(execute(sys.argv[1:]))
 
 

@@ -29,7 +29,7 @@ _SAMPLE = 2000
 
 def key(text: str) -> str:
     """`text` without what tells two spellings of one name apart."""
-    return _tidy(text).casefold()
+    return unicodedata.normalize("NFKC", _tidy(text)).casefold()
 
 
 @dataclasses.dataclass
@@ -116,7 +116,7 @@ class Table:
         """What all spellings of one name have in common."""
         if whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", spelling):
             return whole[1]
-        return spelling if self.options.letter_case == "keep" else spelling.casefold()
+        return spelling if self.options.letter_case == "keep" else key(spelling)
 
     def _text(self, name: str) -> pa.ChunkedArray:
         column = self.columns[name]
