@@ -8,6 +8,7 @@ zeros. The fitted encoding is plain JSON, a dict for each column.
 
 import re
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from fedimp_tff.data import limits
 from fedimp_tff.data.cells import Table
 from fedimp_tff.data.dataset import Coded, listing
+from fedimp_tff.environment import available_cores
 from fedimp_tff.errors import InputError
 
 Encoding = dict[str, Any]
@@ -44,18 +46,18 @@ class Features:
         cls, table: Table, names: Sequence[str], categories: Collection[str] = ()
     ) -> "Features":
         """Reads each column but `categories` as what most of its cells are."""
-        values: dict[str, np.ndarray | Coded] = {}
-        ids = []
-        for name in names:
+        ids = [n for n in names if n not in categories and _ID_NAME.fullmatch(n)]
+
+        def read(name: str) -> np.ndarray | Coded:
             if name in categories:
-                values[name] = table.names(name)
-            elif _ID_NAME.fullmatch(name):
-                ids.append(name)
-            elif table.holds_numbers(name):
-                values[name] = table.numbers(name)
-            else:
-                values[name] = _plausible_categories(table, name)
-        return cls(table, values, ids)
+                return table.names(name)
+            if table.holds_numbers(name):
+                return table.numbers(name)
+            return _plausible_categories(table, name)
+
+        kept = [name for name in names if name not in ids]
+        with ThreadPoolExecutor(available_cores()) as pool:
+            return cls(table, dict(zip(kept, pool.map(read, kept))), ids)
 
     @classmethod
     def following(cls, table: Table, encodings: Sequence[Encoding]) -> "Features":

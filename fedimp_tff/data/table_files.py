@@ -4,6 +4,7 @@ import contextlib
 import csv
 import itertools
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.parquet
 from fedimp_tff.data import limits
 from fedimp_tff.data.cells import Table, key
 from fedimp_tff.data.dataset import Options
+from fedimp_tff.environment import available_cores
 from fedimp_tff.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -87,7 +89,8 @@ def _open_csv(path: str, options: Options, expected: Collection[str]) -> Table:
                 ) from None
         raise
 
-    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    with ThreadPoolExecutor(available_cores()) as pool:
+        columns = list(pool.map(pc.utf8_trim_whitespace, table.columns))
     filled = pc.not_equal(columns[0], "")
     for column in columns:
         if pc.all(filled).as_py():

@@ -35,7 +35,7 @@ def fedimp(
 
 def fedimp_plus(
     *,
-    momentum: float = 0.7,
+    momentum: float = 0.8,
     momentum_decay: float = 0.99,
     server_learning_rate: float = 1.0,
     whiten: bool = True,

@@ -18,7 +18,7 @@ from fedimp_tff.reports.markup import printable
 from fedimp_tff.reports.panels import Contender, Panel
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLORS = ("#0072B2", "#009E73", "#CC79A7", "#D55E00", "#E69F00", "#56B4E9", "#444444")
+_COLORS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")
 _DASHES = ("-", "--", ":", "-.")
 _STYLE: Any = {
     "font.size": 9,
@@ -58,7 +58,7 @@ def make_pictures(panels: Sequence[Panel]) -> list[Picture]:
     labels = list(dict.fromkeys(c.label for p in panels for c in p.contenders))
     looks = {
         label: {"color": _COLORS[i % 7], "linestyle": _DASHES[i // 7 % 4]}
-        for i, label in enumerate(labels)
+        for i, label in enumerate(reversed(labels))  # The leader is always red.
     }
     reweighted = [
         (panel, contender)
@@ -112,7 +112,7 @@ def partition_figure(
     labels, shares = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1))
     _heat_map(labels, histograms, client_names, class_names)
     size = 5 if len(histograms) <= _MAX_LINES else 1.5
-    for (name, values), marker, color in zip(weights.items(), "so", _COLORS[::3]):
+    for (name, values), marker, color in zip(weights.items(), "so", _COLORS[1::-1]):
         shares.plot(values, range(len(values)), marker, c=color, ms=size, label=name)
     shares.set(xlabel="Weight", xlim=(0, None))
     figure.legend(loc="outside upper right", ncols=2)

@@ -74,7 +74,10 @@ class Panel:
 
     @property
     def metric(self) -> str:
-        return self.runs[0].config["metric"].replace("_", " ")
+        name = self.runs[0].config["metric"]
+        return {"auroc": "AUROC", "macro_f1": "macro-F1"}.get(
+            name, name.replace("_", " ")
+        )
 
     @functools.cached_property
     def horizon(self) -> int:
@@ -154,7 +157,8 @@ def arrange(runs: Sequence[Run], target: float | None = None) -> list[Panel]:
 
 def _panel(runs: list[Run], differing: set[str], target: float | None) -> Panel:
     task = _task(runs[0])
-    words = [str(task[k]) for k in _TASK[:2] if k in differing] + [task["scenario"]]
+    words = [str(task[k]) for k in _TASK[:2] if k in differing]
+    words.append(task["scenario"].replace("real", "Real clients"))
     words += [f"{k}={task[k]}" for k in _TASK[3:] if k in differing]
     by_trainer = _group(runs, lambda run: run.config["train_on"])
     federated = by_trainer.pop("all", None)

@@ -90,7 +90,7 @@ def run(name, w, clients, cohorts, *, epochs, batch_size, rate):
             pull = 0.2 * np.linalg.norm(even) / np.linalg.norm(w[:-CLASSES])
             step[:-CLASSES] = (u * even @ v).ravel() - pull * w[:-CLASSES]
         if name in ("fedavgm", "fedimp_plus"):
-            beta = 0.8 if name == "fedavgm" else 0.7 * 0.99 ** (t - 1)
+            beta = 0.8 if name == "fedavgm" else 0.8 * 0.99 ** (t - 1)
             velocity = beta * velocity + step
             step = step + beta * velocity
         if name in ("fedadam", "fedyogi"):
