@@ -39,7 +39,7 @@ def fedimp_plus(
     momentum_decay: float = 0.99,
     server_learning_rate: float = 1.0,
     whiten: bool = True,
-    shrinkage: float = 0.2,
+    shrinkage: float = 0.4,
     lag: float = 0.125,
     adjust_logits: bool = True,
     adapt_temperature: bool = True,

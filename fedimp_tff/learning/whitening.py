@@ -28,7 +28,7 @@ class Whitened(tff.learning.optimizers.Optimizer):
     """
 
     inner: tff.learning.optimizers.Optimizer
-    shrinkage: float = 0.2
+    shrinkage: float = 0.4
 
     def initialize(self, specs: Any) -> Any:
         return self.inner.initialize(specs)

@@ -87,7 +87,7 @@ def run(name, w, clients, cohorts, *, epochs, batch_size, rate):
             u, s, v = np.linalg.svd(step[:-CLASSES].reshape(FEATURES, CLASSES), False)
             even = s / (s + 0.1 * np.sqrt(np.mean(s**2)))
             even *= min(2 * np.linalg.norm(s) / np.linalg.norm(even), s[0] / even[0])
-            pull = 0.2 * np.linalg.norm(even) / np.linalg.norm(w[:-CLASSES])
+            pull = 0.4 * np.linalg.norm(even) / np.linalg.norm(w[:-CLASSES])
             step[:-CLASSES] = (u * even @ v).ravel() - pull * w[:-CLASSES]
         if name in ("fedavgm", "fedimp_plus"):
             beta = 0.8 if name == "fedavgm" else 0.8 * 0.99 ** (t - 1)
