@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+from fedimp_tff import data
 from tests import processes
 from tests.data import samples
 
@@ -163,3 +164,61 @@ def test_a_model_that_predicts_one_class_is_called_out(fedimp):
         "predicts a single class, False" in output
         and "balanced_accuracy is 50" in output
     )
+
+
+def test_a_runs_config_repeats_it(fedimp):
+    fedimp("run --algorithm=fedimp_plus --parameters=lag=0 --rounds=2 --output_dir=a")
+    assert fedimp("run --config=a/config.yaml --output_dir=b").returncode == 0
+    assert Path("a/clients.csv").read_text() == Path("b/clients.csv").read_text()
+
+
+SUBCLASSED = """
+import tensorflow as tf
+
+class Net(tf.keras.Model):
+    def __init__(self, classes):
+        super().__init__()
+        self.classes = classes
+        self.hidden = tf.keras.layers.Dense(32, "relu")
+        self.norm = tf.keras.layers.BatchNormalization()
+        self.drop = tf.keras.layers.Dropout(0.1)
+        self.out = tf.keras.layers.Dense(classes)
+
+    def get_config(self):
+        return {"classes": self.classes}
+
+    def call(self, x, training=None):
+        x = self.norm(self.hidden(tf.reshape(x, [-1, 64])), training=training)
+        return self.out(self.drop(x, training=training))
+
+def build(shape, classes):
+    return Net(classes)
+"""
+
+
+def test_a_subclassed_model_trains_and_predicts(fedimp):
+    Path("net.py").write_text(SUBCLASSED)
+    test = data.load("digits").test
+    np.savez("new.npz", x=test.x)
+    result = fedimp(
+        "run --model=net.py:build --algorithm=fedimp_plus --rounds=20 --output_dir=o"
+    )
+    assert result.returncode == 0, result.stderr
+    assert "--model" in processes.start("predict o new.npz").communicate()[1]
+    output = fedimp("predict o new.npz --model=net.py:build").stdout
+    accuracy = np.mean(pd.read_csv(io.StringIO(output)).prediction == test.y)
+    assert accuracy == pytest.approx(
+        pd.read_csv("o/metrics.csv").test_accuracy.iloc[-1]
+    )
+    assert accuracy > 0.9
+
+
+def test_an_edit_makes_a_users_algorithm_stale(fedimp):
+    source = (
+        "from fedimp_tff.learning.algorithms import fedimp\nidea = lambda: fedimp()\n"
+    )
+    Path("my.py").write_text(source)
+    grid = "compare --algorithms=my.py:idea+fedprox --seeds=0 --rounds=1"
+    assert "my.py:idea + FedProx" in fedimp(grid).stdout
+    Path("my.py").write_text(source.replace("fedimp()", "fedimp(temperature=1)"))
+    assert "my.py:idea has been edited" in fedimp(grid).stderr

@@ -29,7 +29,7 @@ def test_our_processes_and_tffs_stock_ones(isolated):
     cohorts = [[0, 1, 2], [3, 1], [0, 2, 3]]
     ours = [
         learning.build_process(n, toys.linear_model, batch_size=4)
-        for n in ("fedimp", "fedadp")
+        for n in ("fedimp", "fedadp", "fedimp_plus")
     ]
     fedavg = tff.learning.algorithms.build_weighted_fed_avg(
         model_fn, SGD, model_aggregator=tff.learning.robust_aggregator()
