@@ -82,4 +82,6 @@ def main(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    # Loaded inside `app.run`, TensorFlow 2.14 loses track of eager mode.
+    machine.start_tensorflow(Settings())
     app.run(main)

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
-import fedimp_tff
+from fedimp_tff.experiments import machine
+from fedimp_tff.experiments.settings import Settings
 
 _SHAPES = flags.DEFINE_integer("shapes", 40, "How many shapes to draw.")
 _SEED = flags.DEFINE_integer("seed", 0, "Seeds the shapes.")
+_TURNS = 12
 
 
 def main(_: list[str]) -> None:
-    fedimp_tff.configure_tensorflow()
     import tensorflow as tf
 
     from fedimp_tff.models.layers import FastConv2D
@@ -50,7 +51,7 @@ def main(_: list[str]) -> None:
         pooling = [tf.keras.layers.MaxPooling2D()][: rng.integers(2)]
         fast = FastConv2D(batch, next(iter(pooling), None), **plain.get_config())
         steps = step_of(x, plain, *pooling), step_of(x, fast)
-        seconds = np.min([[*map(_seconds, steps)] for _ in range(6)], axis=0)
+        seconds = np.min([[*map(_seconds, steps)] for _ in range(_TURNS)], axis=0)
         ratios.append(seconds[0] / seconds[1])
         method = getattr(fast.method(x.shape), "__name__", "direct").rpartition(".")[2]
         print(f"{x.shape!s:20} {size}×{size}→{filters:<3}{method:9}{ratios[-1]:.2f}×")
@@ -64,4 +65,6 @@ def _seconds(step: Callable[[], Any]) -> float:
 
 
 if __name__ == "__main__":
+    # Loaded inside `app.run`, TensorFlow 2.14 loses track of eager mode.
+    machine.start_tensorflow(Settings(device="cpu"))
     app.run(main)
