@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tensorflow_datasets.core import constants
 from tensorflow_datasets.core.download import download_manager, downloader
 
 from fedimp_tff import data
@@ -22,7 +23,7 @@ def place_by_hand(tmp_path, monkeypatch):
     def offline(*arguments, **options):
         raise ConnectionError("no route")
 
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(constants, "DATA_DIR", str(tmp_path))
     monkeypatch.setattr(downloader, "_open_url", offline)
     # These archives are not the official ones.
     manager = download_manager.DownloadManager
@@ -34,6 +35,9 @@ def place_by_hand(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="by hand") as failure:
             data.load(dataset)
         folder = Path(re.search(r"put these in (\S+)", str(failure.value))[1])
+        assert folder.is_relative_to(tmp_path), (
+            "made-up data must stay out of the cache"
+        )
         folder.mkdir(parents=True, exist_ok=True)
         for name in re.findall(r"http\S+ as (\S+)", str(failure.value)):
             (folder / name).write_bytes(content_for(name))
