@@ -61,6 +61,8 @@ def estimate(observations: Sequence[Bounds]) -> Estimate:
 
 
 def verdict(savings: Estimate) -> str:
+    if savings.median == (-math.inf, 1):
+        return "neither arrived"
     if savings.seeds < SEEDS_FOR_A_VERDICT or not savings.interval:
         return "too few seeds"
     if savings.interval.low > 0:

@@ -48,6 +48,7 @@ def verdicts(panel: Panel) -> list[str]:
         "faster": "{} is faster than {}",
         "slower": "{} is slower than {}",
         "too close to call": "{} against {} is too close to call",
+        "neither arrived": "{} against {} has no verdict, since both sides fell short",
         "too few seeds": "{} against {} has too few seeds for a verdict",
     }
     return [

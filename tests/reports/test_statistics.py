@@ -33,6 +33,8 @@ def test_verdicts():
         return statistics.verdict(statistics.estimate(exact(*savings)))
 
     assert statistics.estimate(exact(5)).interval is None
+    unknown = statistics.estimate([Bounds(-math.inf, 1)] * 5)
+    assert statistics.verdict(unknown) == "neither arrived"
     assert verdict(0.5, 0.5, 0.5, 0.5) == "too few seeds"
     assert verdict(0.1, 0.2, 0.3, 0.4, 0.5) == "faster"
     assert verdict(0, 0.2, 0.3, 0.4, 0.5) == "too close to call"
