@@ -57,8 +57,9 @@ def cost(shape: Convolution) -> float:
     """An estimate of `convolve`'s time, to set against `shape.direct_cost`."""
     height, width = _frequency_counts(shape)
     lanes = -(-shape.batch // 16) * 16  # The batch fills whole vector registers.
-    # The factors are a least-squares fit to timings of random shapes.
-    mixing = shape.channels * shape.filters * (5.4 * lanes + 2.2 * shape.taps + 36)
+    # The factors come from timings of random shapes. The last two are set high, since
+    # large mixing matrices fall out of the cache.
+    mixing = shape.channels * shape.filters * (5.4 * lanes + 5.5 * shape.taps + 90)
     transforms = 4 * (shape.channels + shape.filters) * shape.batch * (height + width)
     return height * width * (mixing + transforms) + 3e6
 

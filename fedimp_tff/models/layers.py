@@ -11,7 +11,7 @@ from fedimp_tff.models import fourier, winograd
 from fedimp_tff.models.convolution import Axis, Convolution
 
 # The estimate is rough, so a layer changes method only for a clear gain.
-_LEAST_SPEED_UP = 1.5
+_LEAST_SPEED_UP = 1.25
 
 
 class KeyedDropout(layers.Dropout):

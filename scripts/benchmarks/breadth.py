@@ -13,7 +13,7 @@ from fedimp_tff.experiments import machine, scenarios
 from fedimp_tff.experiments.settings import Settings
 
 _ONLY = flags.DEFINE_list("only", [], "Algorithms or cases to time; by default all.")
-_TURNS = 12
+_TURNS = 15
 
 
 def random_images(
