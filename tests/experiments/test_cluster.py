@@ -22,9 +22,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(isolated, fedimp
         sweep = processes.start(f"{GRID} --scheduler={address} --output_dir=far")
 
         def is_training(pid):
-            files = (
-                os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").iterdir()
-            )
+            try:
+                files = list(map(os.readlink, Path(f"/proc/{pid}/fd").iterdir()))
+            except FileNotFoundError:  # It closed one meanwhile.
+                return False
             locks = [Path(name) for name in files if name.endswith("/.lock")]
             return any(
                 processes.lines_in(lock.with_name("metrics.csv")) for lock in locks
