@@ -18,8 +18,7 @@ def configure_tensorflow(*, op_threads: int = 1, quiet: bool = True) -> None:
     defaults = {
         "TF_ENABLE_ONEDNN_OPTS": "1",  # Off by default on many processors.
         "TF_NUM_INTRAOP_THREADS": str(op_threads),
-        # Ops run on their client's own thread, whose cache holds their inputs.
-        "TF_NUM_INTEROP_THREADS": "-1",
+        "TF_NUM_INTEROP_THREADS": str(available_cores()),
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "NO_GCE_CHECK": "true",  # Or tensorflow-datasets probes for Google's cloud.
     }

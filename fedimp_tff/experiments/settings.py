@@ -170,7 +170,7 @@ class MachineSettings:
         "in_process, or native for TFF's own, which opens a port on all interfaces.",
         free=True)
     threads: int | None = setting(None, p.count(1, 4096),
-        "Clients that train at once. By default one for each core.", free=True)
+        "Clients that train at once. By default one more than the cores.", free=True)
     op_threads: int = setting(1, p.count(1, 4096),
         "Threads inside each operation. More can help when cores outnumber clients, "
         "and changes rounding.", free=True)

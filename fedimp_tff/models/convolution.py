@@ -1,9 +1,17 @@
-"""The shape of a convolution with stride 1, and what it costs done directly."""
+"""The shape of a convolution with stride 1, and what its methods have in common."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+
+Operation = Callable[[tf.Tensor], tf.Tensor]
+
+# About as many numbers as a core's caches hold beside those of the next operation.
+_PART_SIZE = 500_000
+_MAX_PARTS = 16
 
 
 class Axis(NamedTuple):
@@ -42,10 +50,43 @@ class Convolution(NamedTuple):
         return self.rows.kernel * self.columns.kernel
 
     @property
-    def direct_cost(self) -> float:
-        """Multiplications; the other methods estimate their time in the same unit."""
-        pixels = self.rows.outputs * self.columns.outputs
-        return self.batch * pixels * self.taps * self.channels * self.filters
+    def pixels(self) -> int:
+        """How many an example has in the output."""
+        return self.rows.outputs * self.columns.outputs
+
+
+class Plan(NamedTuple):
+    """How to convolve any batch: by `operation`, on each of `parts` parts in turn."""
+
+    operation: Operation
+    parts: int = 1
+
+    def run(self, images: tf.Tensor) -> tf.Tensor:
+        if self.parts == 1:
+            return self.operation(images)
+        # No part may be empty, or oneDNN gives its outputs the wrong shape.
+        count = tf.shape(images)[0]
+        padded = tf.maximum(count, self.parts)
+        parts = tf.split(
+            tf.pad(images, [(0, padded - count), (0, 0), (0, 0), (0, 0)]),
+            (padded + tf.range(self.parts)) // self.parts,
+        )
+        for part in parts:
+            part.set_shape([None, *images.shape[1:]])
+        outputs = tf.concat(list(map(self.operation, parts)), 0)
+        return tf.slice(outputs, [0] * 4, [count, *outputs.shape[1:]])
+
+
+def count_parts(batch: int, *, example_size: int, kernel_size: int) -> int:
+    """Into how many parts to cut a batch, so that each stays in the cache.
+
+    Args:
+      batch: The usual number of examples.
+      example_size: An example's numbers in the largest intermediate result.
+      kernel_size: The numbers that each part reads anew, and has a gradient for.
+    """
+    wanted = batch * example_size / max(_PART_SIZE, 1.5 * kernel_size)
+    return min(math.ceil(wanted), batch, _MAX_PARTS)
 
 
 def multiply(matrix: np.ndarray, x: tf.Tensor) -> tf.Tensor:
@@ -53,10 +94,3 @@ def multiply(matrix: np.ndarray, x: tf.Tensor) -> tf.Tensor:
     return tf.matmul(
         tf.constant(matrix, tf.float32), tf.reshape(x, [matrix.shape[1], -1])
     )
-
-
-def multiply_each(matrix: np.ndarray, x: tf.Tensor, count: int) -> tf.Tensor:
-    """`multiply` for each of the `count` parts of `x` along its leading axis."""
-    # Broadcasting would add a sum, and so a copy, to the gradient.
-    copies = tf.constant(np.tile(matrix, (count, 1, 1)), tf.float32)
-    return tf.matmul(copies, tf.reshape(x, [count, matrix.shape[1], -1]))

@@ -1,56 +1,55 @@
 """Convolution through the Fourier transform, made of real matrix products.
 
 A k×k convolution takes k² multiplications for each pixel and pair of channels. Between
-Fourier transforms it takes two. TensorFlow's FFT is slow on a CPU, but feature maps are
-small, so each axis is multiplied by a DFT matrix instead. With the batch as the last
-axis every product is a plain `tf.matmul`, and autodiff gives the gradients.
+Fourier transforms it takes 1.5. TensorFlow's FFT is slow on a CPU, but feature maps are
+small, so each axis is multiplied by a DFT matrix instead. Every product is then a plain
+`tf.matmul`, and autodiff gives the gradients.
 
 Rows use the frequencies (f + ½)/N. None of those is its own conjugate, so a real image
 has exactly N/2 of them to keep. They make the convolution wrap around with a change of
 sign, which is harmless: N is large enough that only zeros wrap.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
-from fedimp_tff.models.convolution import Axis, Convolution, multiply, multiply_each
+from fedimp_tff.models.convolution import Axis, Convolution, Operation, Plan, multiply
+
+# With these p, a complex product takes three real ones: xw = Σ Re(xp)·Re(wp)·4/(3p²).
+_PHASES = np.exp(1j * np.pi * np.arange(3) / 3)[:, None]
 
 
-def convolve(
-    images: tf.Tensor, kernel: tf.Tensor, shape: Convolution, pool: Callable
-) -> tf.Tensor:
-    """`pool(tf.nn.conv2d(images, kernel, ...))`."""
+def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
+    """For `pool(tf.nn.conv2d(images, kernel, ...))`."""
     rows, columns, channels, filters, _ = shape
     height, width = _frequency_counts(shape)
     down, across = (np.arange(height) + 0.5) / (2 * height), np.arange(width) / width
-    batch = tf.shape(images)[0]
 
-    x = tf.transpose(tf.reshape(images, [batch, rows.size * columns.size * channels]))
-    x = multiply(_split_rows(_waves(-down, np.arange(rows.size))), x)
-    forward = _real_blocks(_waves(-across, np.arange(columns.size)))
-    x = multiply_each(forward.transpose(2, 0, 1, 3).reshape(2 * width, -1), x, height)
-
-    # Each frequency mixes the channels by a complex matrix, held as 2×2 real blocks.
+    from_rows = _split_rows(_waves(-down, np.arange(rows.size)))
+    waves = _for_each(_PHASES, _waves(-across, np.arange(columns.size)))
+    from_columns = np.hstack([waves.real, -waves.imag])
     waves = np.kron(_waves(down, _taps(rows)), _waves(across, _taps(columns)))
-    blocks = _real_blocks(waves).transpose(2, 1, 0, 3).reshape(-1, shape.taps)
-    mix = tf.reshape(multiply(blocks, kernel), [-1, 2, channels, filters])
-    y = tf.matmul(
-        tf.reshape(tf.transpose(mix, [0, 2, 1, 3]), [-1, 2 * channels, 2 * filters]),
-        tf.reshape(x, [height * width, 2 * channels, batch]),
-        transpose_a=True,
-    )
+    from_kernel = np.split(_for_each(_PHASES, waves).real, height)
+    waves = _for_each(4 / (3 * _PHASES**2), _waves(across, np.arange(columns.outputs)))
+    to_columns = np.hstack([waves.real, waves.imag]).T / width
+    to_rows = _split_rows(_waves(-down, np.arange(rows.outputs))).T / height
 
-    back = _real_blocks(_waves(across, np.arange(columns.outputs)) / width)
-    y = multiply_each(back.transpose(0, 3, 2, 1).reshape(-1, 2 * width), y, height)
-    y = multiply(_split_rows(_waves(-down, np.arange(rows.outputs))).T / height, y)
+    def convolve_frequency(x: tf.Tensor, from_kernel: np.ndarray) -> tf.Tensor:
+        x = tf.reshape(multiply(from_columns, x), [3 * width, -1, channels])
+        mix = tf.reshape(multiply(from_kernel, kernel), [3 * width, channels, filters])
+        return multiply(to_columns, tf.matmul(x, mix))
 
-    # To pooling, this is one image with a channel for each filter and example.
-    y = pool(tf.reshape(y, [1, rows.outputs, columns.outputs, filters * batch]))
-    pixels = y.shape[1:3]
-    y = tf.transpose(tf.reshape(y, [pixels.num_elements() * filters, batch]))
-    return tf.reshape(y, [batch, *pixels, filters])
+    def convolve(images: tf.Tensor) -> tf.Tensor:
+        x = multiply(from_rows, tf.transpose(images, [1, 2, 0, 3]))
+        # One frequency of the rows at a time, since that much stays in the cache.
+        y = list(map(convolve_frequency, tf.split(x, height), from_kernel))
+        y = multiply(to_rows, tf.concat(y, 0))
+        # To pooling, this is one image with a channel for each example and filter.
+        y = tf.reshape(y, [1, rows.outputs, columns.outputs, -1])
+        y = pool(y) if pool else y
+        return tf.transpose(tf.reshape(y, [*y.shape[1:3], -1, filters]), [2, 0, 1, 3])
+
+    return Plan(convolve)
 
 
 def cost(shape: Convolution) -> float:
@@ -83,6 +82,6 @@ def _split_rows(matrix: np.ndarray) -> np.ndarray:
     return np.stack([matrix.real, matrix.imag], axis=1).reshape(-1, matrix.shape[1])
 
 
-def _real_blocks(matrix: np.ndarray) -> np.ndarray:
-    """Multiplication by each entry, as [output part, input part, row, column]."""
-    return np.array([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+def _for_each(factors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Each row times each of the factors in turn."""
+    return (matrix[:, None] * factors).reshape(-1, matrix.shape[1])

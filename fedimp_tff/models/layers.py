@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.keras import layers
 
-from fedimp_tff.models import fourier, winograd
-from fedimp_tff.models.convolution import Axis, Convolution
+from fedimp_tff.models import direct, fourier, winograd
+from fedimp_tff.models.convolution import Axis, Convolution, Plan
 
 # The estimate is rough, so a layer changes method only for a clear gain.
 _LEAST_SPEED_UP = 1.25
@@ -34,24 +34,45 @@ class KeyedDropout(layers.Dropout):
         )
 
 
+class DeferredConv2D(layers.Conv2D):
+    """Holds a convolution's weights, and leaves its work to the next `FastConv2D`."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return inputs
+
+    def convolve(self, images: tf.Tensor) -> tf.Tensor:
+        return _finish(self, self.convolution_op(images, self.kernel))
+
+
 class FastConv2D(layers.Conv2D):
-    """A `Conv2D` for CPUs, which may take over the max pooling that follows it.
+    """A `Conv2D` for CPUs, which may take over the layers on either side of it.
 
     It convolves by `fourier` or `winograd` where that is faster. It pools before it
-    adds the bias and applies ReLU, which gives the same result on fewer numbers.
+    adds the bias and applies ReLU, which gives the same result on fewer numbers. A
+    large batch goes through all of this in parts, which stay in the cache.
 
     Args:
       batch_size: The batch size to choose the method for. Any size works.
-      pooling: The pooling layer to take over, if any.
+      pooling: The pooling layer after it to take over, if any.
+      deferred: The convolution before it to take over, if any.
       **config: The configuration of a layer that this class `can_replace`.
     """
 
     def __init__(
-        self, batch_size: int, pooling: layers.MaxPooling2D | None, **config: Any
+        self,
+        batch_size: int,
+        pooling: layers.MaxPooling2D | None = None,
+        deferred: DeferredConv2D | None = None,
+        **config: Any,
     ) -> None:
         super().__init__(**config)
         self._batch_size = batch_size
         self._window = pooling and (pooling.pool_size, pooling.strides)
+        # Only its methods, or Keras would count its weights among this layer's.
+        self._prepare = deferred.convolve if deferred else tf.convert_to_tensor
+        self._prepared_shape = (
+            deferred.compute_output_shape if deferred else tf.TensorShape
+        )
 
     @staticmethod
     def can_replace(layer: layers.Layer) -> bool:
@@ -62,6 +83,8 @@ class FastConv2D(layers.Conv2D):
             and layer.data_format == "channels_last"
             and layer.compute_dtype == "float32"
             and layer.activity_regularizer is None
+            # Keras's own activations treat each example on its own.
+            and layer.activation in vars(tf.keras.activations).values()
         )
 
     @staticmethod
@@ -75,22 +98,31 @@ class FastConv2D(layers.Conv2D):
         )
 
     def method(self, input_shape: tf.TensorShape) -> ModuleType | None:
-        """The module whose `convolve` is clearly faster than TensorFlow's, if any."""
+        """The module with the fastest `plan`, if the images' size is known."""
         if input_shape.rank != 4 or not input_shape[1:].is_fully_defined():
             return None
         shape = self._shape(input_shape)
         best = min(fourier, winograd, key=lambda method: method.cost(shape))
-        return best if _LEAST_SPEED_UP * best.cost(shape) < shape.direct_cost else None
+        return (
+            best if _LEAST_SPEED_UP * best.cost(shape) < direct.cost(shape) else direct
+        )
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        super().build(self._prepared_shape(input_shape))
+        self.input_spec = None  # It describes the inputs once they are prepared.
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        if method := self.method(inputs.shape):
-            shape = self._shape(inputs.shape)
-            outputs = method.convolve(inputs, self.kernel, shape, self._pool)
-        else:
-            outputs = self._pool(self.convolution_op(inputs, self.kernel))
-        if self.use_bias:
-            outputs = tf.nn.bias_add(outputs, self.bias)
-        return self.activation(outputs)
+        convolve, parts = self._plan(self._prepared_shape(inputs.shape))
+        return Plan(lambda x: _finish(self, convolve(self._prepare(x))), parts).run(
+            inputs
+        )
+
+    def _plan(self, input_shape: tf.TensorShape) -> Plan:
+        kernel = tf.convert_to_tensor(self.kernel)
+        if method := self.method(input_shape):
+            pool = self._pool if self._window else None
+            return method.plan(kernel, self._shape(input_shape), pool)
+        return Plan(lambda images: self._pool(self.convolution_op(images, kernel)))
 
     def _pool(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.max_pool2d(x, *self._window, "VALID") if self._window else x
@@ -103,3 +135,20 @@ class FastConv2D(layers.Conv2D):
         return Convolution(
             rows, columns, input_shape[3], self.filters, self._batch_size
         )
+
+
+def _finish(layer: layers.Conv2D, x: tf.Tensor) -> tf.Tensor:
+    if layer.use_bias:
+        x = _add_bias(x, tf.convert_to_tensor(layer.bias))
+    return layer.activation(x)
+
+
+@tf.custom_gradient
+def _add_bias(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """`tf.nn.bias_add`, whose gradient oneDNN doesn't merge into a slower kernel."""
+
+    def gradients(slopes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rows = tf.reshape(slopes, [-1, bias.shape[0]])
+        return slopes, tf.raw_ops.BiasAddGrad(out_backprop=rows)
+
+    return tf.nn.bias_add(x, bias), gradients

@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.keras import layers
 
-from fedimp_tff.models.layers import FastConv2D, KeyedDropout
+from fedimp_tff.models import direct
+from fedimp_tff.models.layers import DeferredConv2D, FastConv2D, KeyedDropout
 
 
 class Replica:
@@ -97,14 +98,20 @@ class Replica:
         return copy
 
     def _plan_fast_layers(self, model: tf.keras.Model, batch_size: int) -> None:
+        deferred: dict[int, DeferredConv2D] = {}  # By the layer that does their work.
         for layer in filter(FastConv2D.can_replace, model.layers):
-            pooling = _only_follower(layer, model)
-            if pooling and FastConv2D.can_take_over(layer, pooling):
+            follower, config = _only_follower(layer, model), layer.get_config()
+            pooling = follower if FastConv2D.can_take_over(layer, follower) else None
+            copy = FastConv2D(batch_size, pooling, deferred.get(id(layer)), **config)
+            if pooling:
                 self._copies[id(pooling)] = layers.Identity(name=pooling.name)
-            else:
-                pooling = None
-            fast = FastConv2D(batch_size, pooling, **layer.get_config())
-            self._copies.setdefault(id(layer), fast)
+            elif (
+                FastConv2D.can_replace(follower)
+                and id(layer) not in deferred
+                and copy.method(layer.input.shape) is direct
+            ):
+                copy = deferred[id(follower)] = DeferredConv2D(**config)
+            self._copies.setdefault(id(layer), copy)
 
 
 def statistics_positions(model: tf.keras.Model) -> list[int]:

@@ -2,68 +2,71 @@
 
 Convolving is multiplying polynomials. Evaluating them at m + 2 points, multiplying
 there and interpolating gives m outputs from m + 2 products rather than 3m. On tiles of
-4×4 outputs that is 2.25 multiplications a pixel and pair of channels, in place of 9.
+about 5×5 outputs that is 2 multiplications a pixel and pair of channels, in place of 9.
 """
 
+import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
-from fedimp_tff.models.convolution import Axis, Convolution, multiply, multiply_each
+from fedimp_tff.models.convolution import (
+    Axis,
+    Convolution,
+    Operation,
+    Plan,
+    count_parts,
+    multiply,
+)
 
-# The points for each tile size, besides infinity. Larger tiles round too much.
-_POINTS = {4: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2), 5: (0, 0.4, -0.85, 1, -1.2, 2.46)}
-# A batch goes through in parts of about this size, which stay in a core's cache.
-_PART_BYTES = 2_500_000
-_MAX_PARTS = 16
+# For each tile size, the points besides infinity that magnify rounding errors least.
+_POINTS = {
+    4: (0, 0.651, -0.651, 1.535, -1.535),
+    5: (0.285, -0.285, 0.848, -0.848, 1.767, -1.767),
+    6: (0, 0.5, -0.5, 1, -1, 2, -2),
+    7: (0.232, -0.232, 0.676, -0.676, 1.126, -1.126, 2.179, -2.179),
+}
+# A tile's height plus its width. Each one more makes errors half as large again.
+_LARGEST_TILE = 11
 
 
-def convolve(
-    images: tf.Tensor, kernel: tf.Tensor, shape: Convolution, pool: Callable
-) -> tf.Tensor:
-    """`pool(tf.nn.conv2d(images, kernel, ...))`, for a 3×3 kernel."""
-    down, across = map(_Tiling, shape.axes)
-    points = down.points * across.points
-    mix = multiply(np.kron(down.from_kernel, across.from_kernel), kernel)
-    mix = tf.reshape(mix, [points, shape.channels, shape.filters])
-    if shape.rows.same_padding:
-        images = tf.pad(images, [(0, 0), *(a.padding for a in shape.axes), (0, 0)])
-    height, width = images.shape[1:3]
-    tiles = down.tiles * across.tiles
+def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
+    """For `pool(tf.nn.conv2d(images, kernel, ...))`, with a 3×3 kernel."""
+    rows, columns, channels, filters, batch = shape
+    down, across = _tilings(shape)
+    points = across.points * down.points
+    # With filters first, no gradient has to transpose the much larger images.
+    kernel = tf.transpose(kernel, [1, 0, 3, 2])
+    mix = multiply(np.kron(across.from_kernel, down.from_kernel), kernel)
+    mix = tf.reshape(mix, [points, filters, channels])
+    height, width = down.tiles * down.size, across.tiles * across.size
 
-    # Pixel numbers as [point, 1, tile]; and for each output, its pixel and its tile.
-    reads = down.reads[:, None, :, None] * width + across.reads[None, :, None, :]
-    reads = np.int32(reads).reshape(points, 1, tiles)
-    pixel_of = np.int32(down.place[:, None] * across.size + across.place)
-    tile_of = np.int32(down.tile[:, None] * across.tiles + across.tile)
+    def convolve(images: tf.Tensor) -> tf.Tensor:
+        if rows.same_padding:
+            images = tf.pad(images, [(0, 0), rows.padding, columns.padding, (0, 0)])
+        x = across.evaluate(down.evaluate(images, images.shape[2] * channels), channels)
+        y = tf.matmul(tf.reshape(x, [points, -1, channels]), mix, transpose_b=True)
+        y = multiply(np.kron(across.to_outputs, down.to_outputs), y)
+        y = tf.reshape(y, [across.size, down.size, -1, across.tiles, filters])
+        y = tf.reshape(tf.transpose(y, [2, 1, 3, 0, 4]), [-1, height, width, filters])
+        if (height, width) != (rows.outputs, columns.outputs):
+            y = y[:, : rows.outputs, : columns.outputs]
+        return pool(y) if pool else y
 
-    def convolve_part(part: tf.Tensor) -> tf.Tensor:
-        count = tf.shape(part)[0]
-        examples = tf.range(count)[:, None]
-        x = _gather_rows(part, examples * (height * width) + reads)
-        x = multiply_each(across.from_image, multiply(down.from_image, x), down.points)
-        y = tf.matmul(tf.reshape(x, [points, count * tiles, shape.channels]), mix)
-        y = multiply(np.kron(down.to_outputs, across.to_outputs), y)
-        y = tf.reshape(y, [-1, shape.filters])
-        return pool(
-            _gather_rows(y, (pixel_of * count + examples[..., None]) * tiles + tile_of)
-        )
-
-    parts = min(_MAX_PARTS, shape.batch, math.ceil(_tile_bytes(shape) / _PART_BYTES))
-    sizes = (tf.shape(images)[0] + tf.range(parts)) // parts
-    pieces = [
-        tf.ensure_shape(p, [None, *images.shape[1:]]) for p in tf.split(images, sizes)
-    ]
-    return tf.concat(list(map(convolve_part, pieces)), 0)
+    parts = count_parts(
+        batch,
+        example_size=points * down.tiles * across.tiles * max(channels, filters),
+        kernel_size=points * channels * filters,
+    )
+    return Plan(convolve, parts)
 
 
 def cost(shape: Convolution) -> float:
     """An estimate of `convolve`'s time, to set against `shape.direct_cost`."""
     if any(axis.kernel != 3 for axis in shape.axes):
         return math.inf
-    down, across = map(_Tiling, shape.axes)
+    down, across = _tilings(shape)
     pairs = shape.channels * shape.filters
     # The factors are a least-squares fit to timings of random shapes.
     each = 0.6 * pairs + 35 * (shape.channels + shape.filters) + 300
@@ -74,17 +77,22 @@ def cost(shape: Convolution) -> float:
 class _Tiling:
     """How one axis is cut into tiles, and the three transforms of a tile."""
 
-    def __init__(self, axis: Axis) -> None:
-        self.size = min(_POINTS, key=lambda m: math.ceil(axis.outputs / m) * (m + 2))
-        self.points = self.size + 2
+    def __init__(self, axis: Axis, size: int) -> None:
+        self.size, self.points = size, size + 2
         self.tiles = math.ceil(axis.outputs / self.size)
-        # Reads past the edge feed only outputs past the edge, so any pixel will do.
-        reads = np.arange(self.points)[:, None] + self.size * np.arange(self.tiles)
-        self.reads = np.minimum(reads, axis.outputs + 1)
-        self.tile, self.place = np.divmod(np.arange(axis.outputs), self.size)
+        self._length = axis.outputs + 2
         self.from_kernel = self._evaluation(3)
-        self.from_image = np.linalg.inv(self._evaluation(self.points)).T
+        self._from_image = np.linalg.inv(self._evaluation(self.points)).T
         self.to_outputs = self._evaluation(self.size).T
+
+    def evaluate(self, x: tf.Tensor, inner: int) -> tf.Tensor:
+        """From `[..., this axis, inner]` to values as `[point, ..., tile, inner]`."""
+        reads = np.arange(self.points)[:, None] + self.size * np.arange(self.tiles)
+        # Reads past the edge feed only outputs past the edge, so any pixel will do.
+        reads = np.minimum(reads[:, None], self._length - 1).astype(np.int32)
+        x = tf.reshape(x, [-1, inner])
+        starts = tf.range(0, tf.shape(x)[0], self._length)[:, None]
+        return multiply(self._from_image, tf.gather(x, starts + reads))
 
     def _evaluation(self, terms: int) -> np.ndarray:
         """From a polynomial's coefficients to its values at the points."""
@@ -92,10 +100,11 @@ class _Tiling:
         return np.vstack([finite, np.eye(terms)[-1]])
 
 
-def _tile_bytes(shape: Convolution) -> int:
-    numbers = math.prod(t.points * t.tiles for t in map(_Tiling, shape.axes))
-    return 4 * shape.batch * numbers * max(shape.channels, shape.filters)
-
-
-def _gather_rows(x: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    return tf.gather(tf.reshape(x, [-1, x.shape[-1]]), indices)
+def _tilings(shape: Convolution) -> tuple[_Tiling, ...]:
+    """The tilings of rows and of columns that take the fewest products."""
+    candidates = (
+        tuple(map(_Tiling, shape.axes, sizes))
+        for sizes in itertools.product(sorted(_POINTS, reverse=True), repeat=2)
+        if sum(sizes) <= _LARGEST_TILE
+    )
+    return min(candidates, key=lambda pair: math.prod(t.points * t.tiles for t in pair))

@@ -40,7 +40,7 @@ _SIMULATORS = {
     "tff": (_TFF, _ONEDNN),
     "tff-in-process": (
         (*_TFF, "in_process"),
-        _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"},
+        _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1"},
     ),
 }
 

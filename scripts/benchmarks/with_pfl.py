@@ -109,4 +109,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-    torch.distributed.destroy_process_group()  # Or gloo may abort at exit.
+    torch.distributed.barrier()
+    os._exit(0)  # gloo's threads may abort a normal exit.

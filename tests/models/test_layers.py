@@ -1,11 +1,10 @@
-import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fedimp_tff import models
-from fedimp_tff.models import fourier, winograd
+from fedimp_tff.models import direct, fourier, winograd
 from fedimp_tff.models.convolution import Axis, Convolution
 from fedimp_tff.models.layers import FastConv2D
 
@@ -25,7 +24,7 @@ def assert_same_with_gradients(ours, theirs, *arguments):
         assert tf.norm(tf.convert_to_tensor(own) - expected) <= 1e-5 * tf.norm(expected)
 
 
-@pytest.mark.parametrize("method", [fourier, winograd])
+@pytest.mark.parametrize("method", [direct, fourier, winograd])
 @given(data=st.data())
 def test_outputs_and_gradients_match_tensorflows(method, data):
     sides = st.just(3) if method is winograd else st.integers(1, 7)
@@ -37,7 +36,7 @@ def test_outputs_and_gradients_match_tensorflows(method, data):
         *(Axis(*a, same) for a in zip(size, kernel)), channels, filters, usual_batch
     )
     assert_same_with_gradients(
-        lambda x, w: method.convolve(x, w, shape, lambda y: y),
+        lambda x, w: method.plan(w, shape, lambda y: y).run(x),
         lambda x, w: tf.nn.conv2d(x, w, 1, "SAME" if same else "VALID"),
         tf.random.stateless_normal([batch, *size, channels], [3, 4]),
         tf.random.stateless_normal([*kernel, channels, filters], [5, 6]),
@@ -45,8 +44,22 @@ def test_outputs_and_gradients_match_tensorflows(method, data):
 
 
 @pytest.mark.parametrize(
+    ("batch", "side", "channels"), [(100, 30, 32), (8, 128, 16), (20, 16, 384)]
+)
+def test_winograds_rounding_stays_small_over_long_sums(batch, side, channels):
+    axis = Axis(side, 3, False)
+    shape = Convolution(axis, axis, channels, channels, batch)
+    assert_same_with_gradients(
+        lambda x, w: winograd.plan(w, shape, None).run(x),
+        lambda x, w: tf.nn.conv2d(x, w, 1, "VALID"),
+        tf.nn.relu(tf.random.stateless_normal([batch, side, side, channels], [3, 4])),
+        tf.random.stateless_normal([3, 3, channels, channels], [5, 6]),
+    )
+
+
+@pytest.mark.parametrize(
     ("shape", "size", "method"),
-    [((14, 14, 32), 5, fourier), ((12, 12, 64), 3, winograd), ((9, 9, 1), 3, None)],
+    [((14, 14, 32), 5, fourier), ((12, 12, 64), 3, winograd), ((9, 9, 1), 3, direct)],
 )
 def test_the_layer_with_its_pooling_matches_keras(shape, size, method):
     tf.keras.utils.set_random_seed(0)
@@ -69,9 +82,40 @@ def branching(shape, classes):
     return tf.keras.Model(inputs, layers.Dense(classes)(layers.Flatten()(x)))
 
 
-@pytest.mark.parametrize("build", [models.cnn2, models.cnn4, branching])
-def test_a_replica_gives_its_models_logits(build):
+def stacked(shape, classes):
+    """Convolutions in a row, of which each frozen one keeps its place and weights."""
+    return tf.keras.Sequential(
+        [
+            layers.Conv2D(4, 3, activation="tanh", input_shape=shape),
+            layers.Conv2D(6, 1, use_bias=False, trainable=False),
+            layers.Conv2D(32, 3, padding="same", activation="relu", trainable=False),
+            layers.Conv2D(32, 3, bias_initializer="normal"),
+            layers.GlobalMaxPooling2D(),
+            layers.Dense(classes),
+        ]
+    )
+
+
+def any_size(shape, classes):
+    return stacked((None, None, shape[-1]), classes)
+
+
+@pytest.mark.parametrize(
+    "build", [models.cnn2, models.cnn4, branching, stacked, any_size]
+)
+def test_a_replica_gives_its_models_logits_and_gradients(build):
+    tf.keras.utils.set_random_seed(0)
     model, x = build((24, 30, 2), 5), tf.random.normal([7, 24, 30, 2])
     replica = models.Replica(model, 100, tf.TensorSpec([None, 24, 30, 2]))
     replica.assign(model.trainable_weights, model.non_trainable_weights)
-    np.testing.assert_allclose(tf.function(replica.logits)(x), model(x), atol=1e-5)
+
+    @tf.function
+    def results(logits_of, weights):
+        logits = logits_of(x)
+        return [logits, *tf.gradients(logits**2, weights)]
+
+    ours = results(replica.logits, replica.trainable)
+    for own, expected in zip(
+        ours, results(model, model.trainable_weights), strict=True
+    ):
+        assert tf.norm(own - expected) <= 1e-5 * tf.norm(expected)
