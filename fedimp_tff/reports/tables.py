@@ -1,7 +1,7 @@
 """The tables of a report, as text."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ def _rounds(panel: Panel) -> list[dict[str, Any]]:
                 "Algorithm": contender.label + " ✓" * (contender in chosen),
                 "Seeds": len(runs),
                 "Target": _percent(panel.target),
-                "Rounds": _with_interval(panel.rounds(contender), _count),
+                "Rounds": _count_with_interval(panel.rounds(contender)),
                 "Lasting": "" if stopped else _count(lasting),
                 "Paper": paper.rounds(contender.first, panel.target),
                 "Best": f"{np.median(np.max(curves, 1)):.2%}" if whole else _NONE,
@@ -88,7 +88,7 @@ def _savings(panel: Panel) -> list[dict[str, Any]]:
         {
             "Algorithm": duel.contender.label,
             "Against": duel.baseline.label,
-            "Saving": _with_interval(duel.saving, _share),
+            "Saving": _share_with_interval(duel.saving),
             "Paper": _paper_saving(duel, panel.target),
             "Verdict": statistics.verdict(duel.saving),
         }
@@ -170,16 +170,19 @@ def _paper_saving(duel: Duel, target: float) -> str:
     )
 
 
-def _with_interval(estimate: Estimate, show: Callable[[Bounds], str]) -> str:
-    text = show(estimate.median)
-    if not estimate.interval or (show is _count and math.isinf(estimate.median.high)):
+def _count_with_interval(rounds: Estimate) -> str:
+    text = _count(rounds.median)
+    if not rounds.interval or math.isinf(rounds.median.high):
         return text
-    low, high = estimate.interval
-    if show is _count:
-        ends = str(math.floor(low)), "∞" if math.isinf(high) else str(math.ceil(high))
-    else:
-        ends = _signed(low), _signed(high)
-    return text if text == _NONE else f"{text} [{', '.join(ends)}]"
+    low, high = rounds.interval
+    return f"{text} [{math.floor(low)}, {'∞' if math.isinf(high) else math.ceil(high)}]"
+
+
+def _share_with_interval(saving: Estimate) -> str:
+    text = _share(saving.median)
+    if not saving.interval or text == _NONE:
+        return text
+    return f"{text} [{', '.join(map(_signed, saving.interval))}]"
 
 
 def _count(rounds: Bounds) -> str:

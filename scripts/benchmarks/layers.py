@@ -1,5 +1,6 @@
 """Times the fast convolution against Keras's, with gradients, on random shapes."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -65,6 +66,7 @@ def _seconds(step: Callable[[], Any]) -> float:
 
 
 if __name__ == "__main__":
+    os.environ["TF_NUM_INTEROP_THREADS"] = "1"  # Or only our parts would use more cores.
     # Loaded inside `app.run`, TensorFlow 2.14 loses track of eager mode.
     machine.start_tensorflow(Settings(device="cpu"))
     app.run(main)

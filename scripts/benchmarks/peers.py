@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import timing
 from absl import app, flags
+from timing import Simulator
 
 from fedimp_tff.environment import available_cores
 from fedimp_tff.experiments import scenarios
@@ -16,8 +17,8 @@ from fedimp_tff.experiments.settings import Settings
 
 _EMNIST = flags.DEFINE_string("emnist", "emnist", "A --dataset for EMNIST.")
 _CIFAR = flags.DEFINE_string("cifar10", "cifar10", "A --dataset for CIFAR-10.")
-_ONLY = flags.DEFINE_list("only", [], "Cases or simulators to time; by default all.")
-_PEERS = timing.HERE.parents[1] / ".venv-peers" / "bin"
+_ONLY = flags.DEFINE_list("only", [], "Cases or peers to time; by default all.")
+_PROGRAMS = timing.HERE.parents[1] / ".venv-peers" / "bin"
 # glibc would hand PyTorch's buffers back after each step, and take a third longer.
 _TUNED = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
@@ -30,29 +31,27 @@ _TUNED = {
 _TFF = (sys.executable, timing.HERE / "with_tff.py")
 _ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 _TORCHRUN = (
-    *(_PEERS / "torchrun", f"--nproc-per-node={available_cores()}"),
+    *(_PROGRAMS / "torchrun", f"--nproc-per-node={available_cores()}"),
     "--master-addr=127.0.0.1",
 )
-_SIMULATORS = {
-    "ours": (timing.OURS, {}),
-    "flower": ((_PEERS / "python", timing.HERE / "with_flower.py"), _TUNED),
-    "pfl": ((*_TORCHRUN, timing.HERE / "with_pfl.py"), _TUNED),
-    "tff": (_TFF, _ONEDNN),
-    "tff-in-process": (
-        (*_TFF, "in_process"),
-        _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1"},
-    ),
+_PEERS = {
+    "flower": Simulator((_PROGRAMS / "python", timing.HERE / "with_flower.py"), _TUNED),
+    "pfl": Simulator((*_TORCHRUN, timing.HERE / "with_pfl.py"), _TUNED),
+    "tff": Simulator(_TFF, _ONEDNN),
 }
+_TFF_IN_PROCESS = Simulator(
+    (*_TFF, "in_process"), _ONEDNN | {"TF_NUM_INTRAOP_THREADS": "1"}
+)
 
 
 def cases() -> dict[str, Settings]:
     emnist = Settings(
-        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=3
+        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=4
     )
     cifar = emnist.replace(dataset=_CIFAR.value, augment=True)
     crowd = {"scenario": "500+500", "clients_per_round": 50, "batch_size": 10}
     return {
-        "emnist-mlp": emnist.replace(rounds=10),
+        "emnist-mlp": emnist.replace(rounds=16),
         "emnist-cnn2": emnist.replace(model="cnn2"),
         "cifar-cnn2": cifar.replace(model="cnn2"),
         "cifar-cnn4": cifar.replace(model="cnn4"),
@@ -81,6 +80,18 @@ def chosen(names: dict) -> list[str]:
     return [name for name in names if name in _ONLY.value] or list(names)
 
 
+def speed_up(case: str, peer: str, folder: Path) -> float:
+    """The median, over rounds that ran side by side, of the peer's time to ours."""
+    simulators = {peer: _PEERS[peer], "ours": timing.OURS}
+    if peer == "tff":
+        simulators["tff-in-process"] = _TFF_IN_PROCESS
+    results = timing.measure([*simulators.values()], folder, cases()[case].rounds)
+    ratios = [float(np.median(results[0].seconds / r.seconds)) for r in results]
+    for name, result, ratio in zip(simulators, results, ratios):
+        print(f"{case:13}{name:15}{result}, {ratio:.2f}× {peer}'s speed", flush=True)
+    return ratios[1]
+
+
 def main(_: list[str]) -> None:
     if len(socket.if_nameindex()) > 1 and "BENCHMARK_ISOLATED" not in os.environ:
         for settings in cases().values():  # Any download comes first.
@@ -92,20 +103,13 @@ def main(_: list[str]) -> None:
 
     speed_ups = {}
     for case in chosen(cases()):
-        seconds = {}
+        # TFF's own FedAvg is far behind, and would take minutes on the rest.
+        peers = [p for p in chosen(_PEERS) if p != "tff" or case == "emnist-mlp"]
         with timing.work_folder(cases()[case]) as folder:
             write_arrays(cases()[case], folder)
-            for name in chosen(_SIMULATORS):
-                # TFF's own FedAvg is far behind, and would take minutes on the rest.
-                if case == "emnist-mlp" or not name.startswith("tff"):
-                    command, environment = _SIMULATORS[name]
-                    result = timing.measure(command, folder, environment)
-                    seconds[name] = result.seconds
-                    print(f"{case:13}{name:15}{result}", flush=True)
-        peers = [seconds[name] for name in ("flower", "pfl", "tff") if name in seconds]
-        if peers and "ours" in seconds:
-            speed_ups[case] = min(peers) / seconds["ours"]
-            print(f"{case:13}{speed_ups[case]:.2f}× the fastest peer", flush=True)
+            if ratios := [speed_up(case, peer, folder) for peer in peers]:
+                speed_ups[case] = min(ratios)
+                print(f"{case:13}{min(ratios):.2f}× the fastest peer", flush=True)
     speed_ups.pop("1000-clients", None)
     if len(speed_ups) == 4:
         print(f"Geometric mean: {statistics.geometric_mean(speed_ups.values()):.2f}×")

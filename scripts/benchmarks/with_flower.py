@@ -57,8 +57,9 @@ def evaluate(round_number: int, weights: Weights, config: Any) -> Any:
     model, (x, y) = _load(weights).eval(), torch_work.test_set()
     with torch.inference_mode():
         logits = torch.cat([*map(model, x.split(torch_work.evaluation_batch_size()))])
+    loss = functional.cross_entropy(logits, y).item()
     work.end_round((logits.argmax(1) == y).float().mean().item())
-    return functional.cross_entropy(logits, y).item(), {}
+    return loss, {}
 
 
 def main() -> None:

@@ -64,6 +64,7 @@ class Evaluation(CentralEvaluationCallback):
         if os.environ["RANK"] == "0":
             accuracy = next(v for k, v in metrics if "accuracy" in str(k))
             work.end_round(accuracy.overall_value)
+        torch.distributed.barrier()  # The others wait for the next turn too.
         return stop, metrics
 
     def on_train_begin(self, **options: Any) -> Any:
@@ -109,5 +110,3 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-    torch.distributed.barrier()
-    os._exit(0)  # gloo's threads may abort a normal exit.

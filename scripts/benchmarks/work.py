@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import time
+from multiprocessing import connection
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -32,5 +33,11 @@ def learning_rate(round_number: int) -> float:
 
 
 def end_round(accuracy: float) -> None:
-    with (folder() / "rounds.txt").open("a") as log:
-        print(time.time(), accuracy, file=log)
+    """Reports the round, and waits for this simulator's next turn."""
+    _turns().send((time.time(), accuracy))
+    _turns().recv()
+
+
+@functools.cache
+def _turns() -> connection.Connection:
+    return connection.Client(os.environ["BENCHMARK_TURNS"])
