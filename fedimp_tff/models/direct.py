@@ -23,5 +23,10 @@ def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
 
 
 def cost(shape: Convolution) -> float:
-    """Multiplications; the other methods estimate their time in the same unit."""
-    return shape.batch * shape.pixels * shape.taps * shape.channels * shape.filters
+    """An estimate of the time, with gradients, in that of one multiplication.
+
+    The factors, here and in the other methods, are fitted to timings of random shapes.
+    """
+    weights = shape.taps * shape.channels * shape.filters
+    pixel = weights + 65 * (shape.channels + shape.filters)
+    return shape.batch * shape.pixels * pixel + 50 * weights

@@ -53,14 +53,11 @@ def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
 
 
 def cost(shape: Convolution) -> float:
-    """An estimate of `convolve`'s time, to set against `shape.direct_cost`."""
+    """An estimate of the time, to set against `direct.cost`."""
     height, width = _frequency_counts(shape)
-    lanes = -(-shape.batch // 16) * 16  # The batch fills whole vector registers.
-    # The factors come from timings of random shapes. The last two are set high, since
-    # large mixing matrices fall out of the cache.
-    mixing = shape.channels * shape.filters * (5.4 * lanes + 5.5 * shape.taps + 90)
-    transforms = 4 * (shape.channels + shape.filters) * shape.batch * (height + width)
-    return height * width * (mixing + transforms) + 3e6
+    mixing = shape.channels * shape.filters * (4.8 * shape.batch + 4 * shape.taps + 36)
+    transforms = (shape.channels + shape.filters) * (7 * (height + width) + 27)
+    return height * (width * (mixing + shape.batch * transforms) + 5e5)
 
 
 def _frequency_counts(shape: Convolution) -> tuple[int, int]:

@@ -103,9 +103,8 @@ class FastConv2D(layers.Conv2D):
             return None
         shape = self._shape(input_shape)
         best = min(fourier, winograd, key=lambda method: method.cost(shape))
-        return (
-            best if _LEAST_SPEED_UP * best.cost(shape) < direct.cost(shape) else direct
-        )
+        gains = _LEAST_SPEED_UP * best.cost(shape) < direct.cost(shape)
+        return best if gains else direct
 
     def build(self, input_shape: tf.TensorShape) -> None:
         super().build(self._prepared_shape(input_shape))
@@ -113,9 +112,8 @@ class FastConv2D(layers.Conv2D):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         convolve, parts = self._plan(self._prepared_shape(inputs.shape))
-        return Plan(lambda x: _finish(self, convolve(self._prepare(x))), parts).run(
-            inputs
-        )
+        whole = Plan(lambda x: _finish(self, convolve(self._prepare(x))), parts)
+        return whole.run(inputs)
 
     def _plan(self, input_shape: tf.TensorShape) -> Plan:
         kernel = tf.convert_to_tensor(self.kernel)

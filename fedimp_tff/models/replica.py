@@ -1,5 +1,6 @@
 """A working copy of a Keras model, for use inside a TensorFlow graph."""
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,8 @@ class Replica:
         self._seed: tf.Tensor | None = None
         self._draws = itertools.count(1)
         self._copies: dict[int, layers.Layer] = {}
+        graphs = filter(_is_graph, (model, *model.submodules))
+        self._owners = collections.Counter(id(x) for g in graphs for x in g.layers)
         with tf.variable_creator_scope(_start_at_zero):
             self._model = self._copy(model)
             if not self._model.built:
@@ -100,7 +103,10 @@ class Replica:
     def _plan_fast_layers(self, model: tf.keras.Model, batch_size: int) -> None:
         deferred: dict[int, DeferredConv2D] = {}  # By the layer that does their work.
         for layer in filter(FastConv2D.can_replace, model.layers):
-            follower, config = _only_follower(layer, model), layer.get_config()
+            # Another nested model that has this layer may need its own output.
+            alone = self._owners[id(layer)] == 1
+            follower = _only_follower(layer, model) if alone else None
+            config = layer.get_config()
             pooling = follower if FastConv2D.can_take_over(layer, follower) else None
             copy = FastConv2D(batch_size, pooling, deferred.get(id(layer)), **config)
             if pooling:

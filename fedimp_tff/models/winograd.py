@@ -50,8 +50,8 @@ def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
         y = multiply(np.kron(across.to_outputs, down.to_outputs), y)
         y = tf.reshape(y, [across.size, down.size, -1, across.tiles, filters])
         y = tf.reshape(tf.transpose(y, [2, 1, 3, 0, 4]), [-1, height, width, filters])
-        if (height, width) != (rows.outputs, columns.outputs):
-            y = y[:, : rows.outputs, : columns.outputs]
+        # The gradient of y[:, :m, :n] would take longer than all the rest.
+        y = tf.slice(y, [0] * 4, [-1, rows.outputs, columns.outputs, -1])
         return pool(y) if pool else y
 
     parts = count_parts(
@@ -63,15 +63,14 @@ def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
 
 
 def cost(shape: Convolution) -> float:
-    """An estimate of `convolve`'s time, to set against `shape.direct_cost`."""
+    """An estimate of the time, to set against `direct.cost`."""
     if any(axis.kernel != 3 for axis in shape.axes):
         return math.inf
     down, across = _tilings(shape)
     pairs = shape.channels * shape.filters
-    # The factors are a least-squares fit to timings of random shapes.
-    each = 0.6 * pairs + 35 * (shape.channels + shape.filters) + 300
+    each = 1.2 * pairs + 60 * (shape.channels + shape.filters) + 140
     tiles = shape.batch * down.tiles * across.tiles
-    return down.points * across.points * (tiles * each + 27 * pairs) + 3e6
+    return down.points * across.points * (tiles * each + 30 * pairs) + 1e6
 
 
 class _Tiling:

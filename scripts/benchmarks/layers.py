@@ -66,7 +66,9 @@ def _seconds(step: Callable[[], Any]) -> float:
 
 
 if __name__ == "__main__":
-    os.environ["TF_NUM_INTEROP_THREADS"] = "1"  # Or only our parts would use more cores.
+    os.environ["TF_NUM_INTEROP_THREADS"] = (
+        "1"  # Or only our parts would use more cores.
+    )
     # Loaded inside `app.run`, TensorFlow 2.14 loses track of eager mode.
     machine.start_tensorflow(Settings(device="cpu"))
     app.run(main)

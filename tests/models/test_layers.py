@@ -96,12 +96,23 @@ def stacked(shape, classes):
     )
 
 
+def overlapping(shape, classes):
+    """Nested models that end at different layers of one chain."""
+    chain = [tf.keras.Input(shape)]
+    for layer in (*(layers.Conv2D(2, 1) for _ in range(2)), layers.MaxPooling2D(2, 1)):
+        chain.append(layer(chain[-1]))
+    inputs = tf.keras.Input(shape)
+    ends = [tf.keras.Model(chain[0], end)(inputs) for end in chain[:0:-1]]
+    x = layers.concatenate([layers.Flatten()(end) for end in ends])
+    return tf.keras.Model(inputs, layers.Dense(classes)(x))
+
+
 def any_size(shape, classes):
     return stacked((None, None, shape[-1]), classes)
 
 
 @pytest.mark.parametrize(
-    "build", [models.cnn2, models.cnn4, branching, stacked, any_size]
+    "build", [models.cnn2, models.cnn4, branching, stacked, overlapping, any_size]
 )
 def test_a_replica_gives_its_models_logits_and_gradients(build):
     tf.keras.utils.set_random_seed(0)
