@@ -86,6 +86,12 @@ class Table:
             row = np.argmax(codes == spellings.index(""))
             raise self.error(name, row, "is empty. Fill it in, or delete the row.")
 
+        # "no." is a slip where there is also "no", but "etc." alone keeps its stop.
+        present = set(map(self.identity, filter(None, spellings)))
+        spellings = [
+            s[:-1] if s.endswith(".") and self.identity(s[:-1]) in present else s
+            for s in spellings
+        ]
         first: dict[str, str] = {}
         for code, spelling in enumerate(spellings):
             known = first.setdefault(self.identity(spelling), spelling)

@@ -29,6 +29,7 @@ SAME_TABLE = {
     "spaces": TABLE.replace(",", " , "),
     "header case": HEADER.upper() + "\n" + BODY,
     "cell case": TABLE.replace("2.5,yes", "2.5,YES"),
+    "stray full stops": TABLE.replace("2.5,yes,well", "2.5,yes.,well."),
     "decomposed accents": TABLE.replace("ü", "u\u0308", 2),
     "a spelled-out gap": TABLE.replace("34,,", "34,n/a,"),
     "an empty last column": TABLE.replace("\n", ",\n"),
@@ -38,6 +39,10 @@ SAME_TABLE = {
 @pytest.mark.parametrize("variant", SAME_TABLE)
 def test_a_table_as_spreadsheets_save_it(load, variant):
     assert load(SAME_TABLE[variant]).digest == load(TABLE).digest
+
+
+def test_a_name_that_always_has_a_full_stop_keeps_it(load):
+    assert "obs." in load(TABLE.replace("well", "obs.")).class_names
 
 
 def test_parquet_and_other_encodings_give_the_same(load, tmp_path):
