@@ -42,8 +42,8 @@ def plan(kernel: tf.Tensor, shape: Convolution, pool: Operation | None) -> Plan:
     def convolve(images: tf.Tensor) -> tf.Tensor:
         x = multiply(from_rows, tf.transpose(images, [1, 2, 0, 3]))
         # One frequency of the rows at a time, since that much stays in the cache.
-        y = list(map(convolve_frequency, tf.split(x, height), from_kernel))
-        y = multiply(to_rows, tf.concat(y, 0))
+        spectra = map(convolve_frequency, tf.split(x, height), from_kernel)
+        y = multiply(to_rows, tf.concat(list(spectra), 0))
         # To pooling, this is one image with a channel for each example and filter.
         y = tf.reshape(y, [1, rows.outputs, columns.outputs, -1])
         y = pool(y) if pool else y

@@ -103,7 +103,7 @@ class Replica:
     def _plan_fast_layers(self, model: tf.keras.Model, batch_size: int) -> None:
         deferred: dict[int, DeferredConv2D] = {}  # By the layer that does their work.
         for layer in filter(FastConv2D.can_replace, model.layers):
-            # Another nested model that has this layer may need its own output.
+            # If another nested model has this layer too, it may need its output.
             alone = self._owners[id(layer)] == 1
             follower = _only_follower(layer, model) if alone else None
             config = layer.get_config()
