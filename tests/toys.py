@@ -33,6 +33,28 @@ def linear_model():
     return model
 
 
+def train_convolutions():
+    """Gives a function that does one round, through every kind of fast convolution."""
+    tf.keras.utils.set_random_seed(0)
+    layers, rng = tf.keras.layers, np.random.default_rng(0)
+    model = tf.keras.Sequential(
+        [
+            layers.Conv2D(48, 3, activation="relu", input_shape=[28, 28, 1]),
+            layers.Conv2D(48, 3, activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Conv2D(64, 5),
+            layers.Flatten(),
+            layers.Dense(CLASSES),
+        ]
+    )
+    clients = [
+        (rng.random((n, 28, 28, 1), "f"), rng.integers(CLASSES, size=n, dtype="i"))
+        for n in (3, 20, 30)
+    ]
+    process = learning.build_process("fedavg", lambda: model, batch_size=100)
+    return lambda: train(process, [[0, 1, 2]], clients)[0].model
+
+
 def dataset(client, batch_size=100):
     return tf.data.Dataset.from_tensor_slices(client).batch(batch_size)
 

@@ -3,10 +3,11 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedimp_tff import models
+from fedimp_tff import models, runtime
 from fedimp_tff.models import direct, fourier, winograd
 from fedimp_tff.models.convolution import Axis, Convolution
 from fedimp_tff.models.layers import FastConv2D
+from tests import toys
 
 layers = tf.keras.layers
 
@@ -130,3 +131,11 @@ def test_a_replica_gives_its_models_logits_and_gradients(build):
         ours, results(model, model.trainable_weights), strict=True
     ):
         assert tf.norm(own - expected) <= 1e-5 * tf.norm(expected)
+
+
+def test_a_round_of_convolutions_repeats_on_any_threads():
+    train, results = toys.train_convolutions(), set()
+    for threads in (1, 2, 5):
+        runtime.set_in_process_execution_context(threads=threads)
+        results |= {toys.flat(train()).tobytes() for _ in range(3)}
+    assert len(results) == 1

@@ -46,6 +46,11 @@ def test_our_processes_and_tffs_stock_ones(isolated):
     assert_same_on_both(compute)
 
 
+def test_fast_convolutions(isolated):
+    if isolated:
+        assert_same_on_both(toys.train_convolutions())
+
+
 def test_a_program_in_the_style_of_tffs_image_classification_tutorial(isolated):
     if not isolated:
         return
