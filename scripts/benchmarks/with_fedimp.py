@@ -1,6 +1,7 @@
-"""This package's whole run loop, with its logs and checkpoints."""
+"""This package's whole run loop, with its logs."""
 
 import json
+import math
 import tempfile
 
 import work
@@ -15,6 +16,8 @@ def main() -> None:
     machine.start_tensorflow(settings)
     from fedimp_tff.experiments import run
 
+    # No peer writes checkpoints, and their timer would count the others' turns.
+    run.CHECKPOINT_SECONDS = math.inf
     listener = run.Listener(lambda row: work.end_round(row["test_accuracy"]))
     run.run(settings.replace(output_dir=tempfile.mkdtemp(dir=work.folder())), listener)
 
