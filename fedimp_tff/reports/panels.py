@@ -159,7 +159,7 @@ def _panel(runs: list[Run], differing: set[str], target: float | None) -> Panel:
     task = _task(runs[0])
     words = [str(task[k]) for k in _TASK[:2] if k in differing]
     words.append(task["scenario"].replace("real", "Real clients"))
-    words += [f"{k}={task[k]}" for k in _TASK[3:] if k in differing]
+    words += [f"{k}={task[k]}" for k in _TASK[3:] if k in differing and task[k]]
     by_trainer = _group(runs, lambda run: run.config["train_on"])
     federated = by_trainer.pop("all", None)
     unfederated = {who: _contenders(group)[0] for who, group in by_trainer.items()}
