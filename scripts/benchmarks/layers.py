@@ -54,7 +54,7 @@ def main(_: list[str]) -> None:
         steps = step_of(x, plain, *pooling), step_of(x, fast)
         seconds = np.min([[*map(_seconds, steps)] for _ in range(_TURNS)], axis=0)
         ratios.append(seconds[0] / seconds[1])
-        method = getattr(fast.method(x.shape), "__name__", "direct").rpartition(".")[2]
+        method = fast.method(x.shape).__name__.rpartition(".")[2]
         print(f"{x.shape!s:20} {size}×{size}→{filters:<3}{method:9}{ratios[-1]:.2f}×")
     print(f"From {min(ratios):.2f}× to {max(ratios):.2f}× Keras's speed.")
 
@@ -66,9 +66,8 @@ def _seconds(step: Callable[[], Any]) -> float:
 
 
 if __name__ == "__main__":
-    os.environ["TF_NUM_INTEROP_THREADS"] = (
-        "1"  # Or only our parts would use more cores.
-    )
+    # With more, only the fast layer's parts would spread over the cores.
+    os.environ["TF_NUM_INTEROP_THREADS"] = "1"
     # Loaded inside `app.run`, TensorFlow 2.14 loses track of eager mode.
     machine.start_tensorflow(Settings(device="cpu"))
     app.run(main)
