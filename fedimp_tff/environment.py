@@ -28,11 +28,6 @@ def configure_tensorflow(*, op_threads: int = 1, quiet: bool = True) -> None:
         os.environ.setdefault(name, value)
 
 
-def default_threads() -> int:
-    """One more than the cores, so that a task is ready when another ends."""
-    return available_cores() + 1
-
-
 def available_cores() -> int:
     """The cores of this process's allocation, which may be fewer than the host's."""
     limits = [len(os.sched_getaffinity(0))]

@@ -51,7 +51,7 @@ class Trainer:
             self._algorithm = assembly.build_algorithm(settings, arguments)
             self._model = assembly.build_model(settings, dataset)
             self._process = self._shared_process(arguments, device)
-            threads = settings.threads or environment.default_threads()
+            threads = settings.threads or environment.available_cores()
             self._predict = Predictor(
                 self._model, dataset.test.x, pipelines.Preprocessing(), threads
             )

@@ -57,7 +57,18 @@ def histogram(
         labels = labels_fn(batch) if labels_fn else inputs_and_labels(batch)[1]
         return counts + count_labels(labels, num_classes)
 
-    return dataset.reduce(tf.zeros([num_classes]), add)
+    return tf.function(lambda: reduce(dataset, tf.zeros([num_classes]), add))()
+
+
+def reduce(dataset: tf.data.Dataset, total: Any, add: Callable[[Any, Any], Any]) -> Any:
+    """`dataset.reduce` for use in a `tf.function`, without its cost for each call."""
+    # Even an iterator costs as much as a few small steps.
+    if tf.equal(dataset.cardinality(), 1):  # In a TFF graph, == compares identity.
+        total = add(total, dataset.get_single_element())
+    else:
+        for batch in iter(dataset):
+            total = add(total, batch)
+    return total
 
 
 def _fields(batch: Any) -> Mapping[str, Any]:

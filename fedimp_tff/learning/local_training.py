@@ -40,6 +40,15 @@ class Trained(NamedTuple):
     memory: Any
 
 
+class _Progress(NamedTuple):
+    """A client's id, and its sums over the steps so far."""
+
+    client: tf.Tensor
+    steps: tf.Tensor
+    loss: tf.Tensor
+    histogram: tf.Tensor
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LocalTraining:
     """E epochs of SGD at batch size B. `build_process` explains the attributes."""
@@ -81,31 +90,41 @@ class LocalTraining:
         def step(inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
             return self._step(replica, broadcast, adjustment, inputs, labels, seed)
 
-        client = tf.constant(-1, tf.int64)
-        steps, loss = tf.constant(0, tf.int64), tf.constant(0.0)
-        histogram = tf.zeros([self.num_classes])
-        for epoch in tf.range(self.epochs):
-            for element in iter(dataset):
-                inputs, labels = batches.inputs_and_labels(element)
-                if tf.equal(epoch, 0):  # In a TFF graph, == compares identity.
-                    histogram += batches.count_labels(labels, self.num_classes)
-                if batches.client_id(element) is not None:
-                    client = batches.client_id(element)
-                key = _key(broadcast, element)
+        def train_on(progress: _Progress, element: Any) -> _Progress:
+            client, steps, loss, histogram = progress
+            inputs, labels = batches.inputs_and_labels(element)
+            histogram += batches.count_labels(labels, self.num_classes)
+            if batches.client_id(element) is not None:
+                client = batches.client_id(element)
+            key = _key(broadcast, element)
 
-                size = tf.shape(labels)[0]
-                order = tf.range(size)
-                if self.shuffle and self.batch_size:
-                    order = tf.random.experimental.stateless_shuffle(
-                        order, tf.stack([key, steps]) + _SHUFFLING
-                    )
-                stride = self.batch_size or tf.maximum(size, 1)
-                for first in tf.range(0, size, stride):
-                    tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-                    rows = order[first : first + stride]
-                    seed = tf.stack([key, steps])
-                    loss += step(tf.gather(inputs, rows), tf.gather(labels, rows), seed)
-                    steps += 1
+            size = tf.shape(labels)[0]
+            order = tf.range(size)
+            if self.shuffle and self.batch_size:
+                order = tf.random.experimental.stateless_shuffle(
+                    order, tf.stack([key, steps]) + _SHUFFLING
+                )
+            stride = self.batch_size or tf.maximum(size, 1)
+            for first in tf.range(0, size, stride):
+                tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+                rows = tf.slice(order, [first], [tf.minimum(stride, size - first)])
+                seed = tf.stack([key, steps])
+                loss += step(tf.gather(inputs, rows), tf.gather(labels, rows), seed)
+                steps += 1
+            return _Progress(client, steps, loss, histogram)
+
+        progress = _Progress(
+            client=tf.constant(-1, tf.int64),
+            steps=tf.constant(0, tf.int64),
+            loss=tf.constant(0.0),
+            histogram=tf.zeros([self.num_classes]),
+        )
+        progress = batches.reduce(dataset, progress, train_on)
+        histogram = progress.histogram
+        if self.epochs > 1:
+            for _ in tf.range(self.epochs - 1):
+                progress = batches.reduce(dataset, progress, train_on)
+        client, steps, loss, _ = progress
 
         update = [w - x for w, x in zip(start.trainable, replica.trainable)]
         span = tf.cast(steps, tf.float32) * broadcast.learning_rate

@@ -1,5 +1,6 @@
 """Runs a model over many examples, for central evaluation."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,6 +12,7 @@ from fedimp_tff.models.replica import Replica
 
 # A batch holds about this many input numbers: few enough for a core's cache.
 _CPU_BATCH_NUMBERS, _GPU_BATCH_NUMBERS = 150_000, 3_000_000
+_BLOCK_BATCHES = 32
 
 
 class Predictor:
@@ -33,7 +35,7 @@ class Predictor:
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
         numbers = _GPU_BATCH_NUMBERS if on_gpu else _CPU_BATCH_NUMBERS
         batch_size = int(np.clip(numbers // sample[0].size // 16 * 16, 16, 4096))
-        self._block = 8 * batch_size
+        self._batch_size, self._threads = batch_size, threads
         shape = [None, *sample.shape[1:]]
         self._replica = Replica(model, batch_size, tf.TensorSpec(shape))
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="evaluation")
@@ -55,7 +57,12 @@ class Predictor:
     def __call__(self, weights: Any, inputs: np.ndarray) -> np.ndarray:
         """The logits for `inputs`, with `weights.trainable` and `.non_trainable`."""
         self._replica.assign(weights.trainable, weights.non_trainable)
-        blocks = np.split(inputs, range(self._block, len(inputs), self._block))
-        return np.concatenate(
-            list(self._pool.map(lambda b: self._logits(b).numpy(), blocks))
-        )
+        results = self._pool.map(lambda b: self._logits(b).numpy(), self._cut(inputs))
+        return np.concatenate(list(results))
+
+    def _cut(self, inputs: np.ndarray) -> list[np.ndarray]:
+        """Blocks of whole batches, as many for each thread, so that all end at once."""
+        firsts = np.arange(0, len(inputs), self._batch_size)
+        each = math.ceil(len(firsts) / (self._threads * _BLOCK_BATCHES))
+        blocks = np.array_split(firsts, min(len(firsts), each * self._threads))
+        return np.split(inputs, [block[0] for block in blocks[1:]])

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from fedimp_tff.environment import default_threads
+from fedimp_tff.environment import available_cores
 from fedimp_tff.runtime import lowering, values
 from fedimp_tff.runtime.schedule import Schedule, Workers
 
@@ -20,7 +20,7 @@ class InProcessContext(tff.framework.SyncContext):
     Args:
       default_num_clients: The number of clients when no argument says how many.
       threads: How many clients work at once. By default two for each GPU, or else
-        one more than the cores.
+        one more than the cores, so that a client is ready when another ends.
       devices: TensorFlow devices that take clients in turn. By default every GPU,
         or else the CPU.
     """
@@ -33,7 +33,7 @@ class InProcessContext(tff.framework.SyncContext):
         devices: Sequence[str] | None = None,
     ) -> None:
         gpus = [device.name for device in tf.config.list_logical_devices("GPU")]
-        threads = threads or 2 * len(gpus) or default_threads()
+        threads = threads or 2 * len(gpus) or available_cores() + 1
         pool = ThreadPoolExecutor(threads, thread_name_prefix="client")
         self._workers = Workers(pool, threads, devices or gpus or ["/CPU:0"])
         self._default_num_clients = default_num_clients

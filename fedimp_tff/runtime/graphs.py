@@ -1,14 +1,14 @@
 """Turns the TensorFlow graph inside a TFF computation into a traceable function."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from fedimp_tff.runtime import loops
+
 # TensorFlow makes a new resource each time it runs an op with this shared name.
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-_imports = itertools.count()
 _ANONYMOUS_TABLES = {
     "HashTableV2": "AnonymousHashTable",
     "MutableHashTableV2": "AnonymousMutableHashTable",
@@ -47,8 +47,9 @@ class ImportedGraph:
         for index in reversed(range(len(self._graph.node))):
             if self._graph.node[index].name not in needed:
                 del self._graph.node[index]
-        _keep_control_flow_functional(self._graph)
-        _reduce_on_one_thread(self._graph)
+        # Some ops have no GPU kernel, so there a loop must span two devices.
+        if not tf.config.get_visible_devices("GPU"):
+            loops.tune(self._graph)
 
     def __call__(self, *arguments: tf.Tensor) -> Sequence[tf.Tensor]:
         if not self._outputs:
@@ -103,37 +104,3 @@ def _make_private(node: Any) -> bool:
             del node.attr[name]
         return True
     return False
-
-
-def _keep_control_flow_functional(graph: Any) -> None:
-    """Stops loops from being lowered to Switch and Merge ops, which are slower."""
-    # The functions change, so they need names that their originals don't have.
-    suffix = f"_{next(_imports)}"
-    names = {function.signature.name for function in graph.library.function}
-    nodes = list(graph.node)
-    for function in graph.library.function:
-        function.signature.name += suffix
-        nodes.extend(function.node_def)
-    del graph.library.gradient[:]
-    for node in nodes:
-        if node.op in names:
-            node.op += suffix
-        node.attr.pop("_lower_using_switch_merge", None)
-        for attribute in node.attr.values():
-            for function in (attribute.func, *attribute.list.func):
-                if function.name in names:
-                    function.name += suffix
-
-
-def _reduce_on_one_thread(graph: Any) -> None:
-    """Has a lone `Dataset.reduce` run its ops itself, and not hand each to a pool."""
-    inner = [node for function in graph.library.function for node in function.node_def]
-    readers = [
-        node
-        for node in (*graph.node, *inner)
-        if node.op == "ReduceDataset" or "Iterator" in node.op
-    ]
-    # On one thread, a reader inside another could wait for itself.
-    alone = [node.op for node in readers] == ["ReduceDataset"]
-    if alone and not tf.config.get_visible_devices("GPU"):
-        readers[0].attr["use_inter_op_parallelism"].b = False

@@ -6,7 +6,6 @@ round that only sums needs no more memory for a larger cohort.
 """
 
 import collections
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from fedimp_tff.runtime import dataflow
+from fedimp_tff.runtime.calls import Compiled
 from fedimp_tff.runtime.dataflow import Fold, Slot, Step
 from fedimp_tff.runtime.lowering import Program
 
@@ -67,7 +67,7 @@ class _Stage:
         self._operands = dataflow.unique(s for fold in folds for s in fold.operands)
         self._totals = [slot for fold in folds for slot in fold.outputs]
         additions = [Step(f.function, f.outputs + f.operands, f.outputs) for f in folds]
-        self._fold = _compile(
+        self._fold = Compiled(
             dataflow.fuse(additions, self._totals + self._operands, self._totals)
         )
 
@@ -84,18 +84,26 @@ class _Stage:
         )
 
     def run(self, values: dict[Slot, Any], num_clients: int, workers: Workers) -> None:
-        results = self._server.function(*(values[s] for s in self._server.inputs))
+        results = self._server(*(values[s] for s in self._server.inputs))
         values.update(zip(self._server.outputs, results))
 
         def read(slot: Slot, client: int) -> tf.Tensor:
             return values[slot][client] if slot.per_client else values[slot]
 
+        def arguments(client: int) -> list[tf.Tensor]:
+            return [read(slot, client) for slot in self._client.inputs]
+
+        # An op that reads elements has one thread, for which all its callers queue.
+        own_copy = (
+            self._client.reads_datasets
+            and num_clients > 1
+            and not _holds_whole_datasets(arguments(0))
+        )
+
         def work(client: int) -> dict[Slot, tf.Tensor]:
-            arguments = [read(slot, client) for slot in self._client.inputs]
-            with tf.device(workers.devices[client % len(workers.devices)]):
-                return dict(
-                    zip(self._client.outputs, self._client.function(*arguments))
-                )
+            device = workers.devices[client % len(workers.devices)]
+            results = self._client(*arguments(client), device=device, own_copy=own_copy)
+            return dict(zip(self._client.outputs, results))
 
         waiting = max(2 * workers.threads, _WAITING_BYTES // (self._client_bytes + 1))
         totals: Sequence[tf.Tensor] = [values[slot] for slot in self._zeros]
@@ -103,7 +111,7 @@ class _Stage:
         # Folding in client order makes results independent of the thread count.
         for client, own in enumerate(_in_order(work, num_clients, workers, waiting)):
             operands = [own[s] if s in own else read(s, client) for s in self._operands]
-            totals = self._fold.function(*totals, *operands)
+            totals = self._fold(*totals, *operands)
             for slot in self._kept:
                 values[slot].append(own[slot])
         values.update(zip(self._totals, totals))
@@ -120,32 +128,19 @@ def _without_dead_code(
     return live[::-1]
 
 
-def _compile_part(steps: list[Step], wanted: list[Slot]) -> Step:
+def _compile_part(steps: list[Step], wanted: list[Slot]) -> Compiled:
     outputs = [slot for step in steps for slot in step.outputs if slot in wanted]
-    return _compile(dataflow.fuse(steps, dataflow.free_slots(steps), outputs))
+    return Compiled(dataflow.fuse(steps, dataflow.free_slots(steps), outputs))
 
 
-def _compile(step: Step) -> Step:
-    if not step.outputs:
-        return step._replace(function=lambda *_: [])
-    specs = [slot.spec for slot in step.inputs]
-
-    def trace(function: Callable) -> Any:
-        traced = tf.function(lambda *x: function(*x), autograph=False)
-        return traced.get_concrete_function(*specs)
-
-    shared, own = trace(step.function), threading.local()
-    # All callers of one `Dataset.reduce` kernel queue for its single thread.
-    needs_copies = b"ReduceDataset" in shared.graph.as_graph_def().SerializeToString()
-
-    def call(*tensors: tf.Tensor) -> Sequence[tf.Tensor]:
-        if not hasattr(own, "function"):
-            own.function = trace(shared) if needs_copies else shared
-        # The public call checks each argument, for longer than a small client trains.
-        # They were checked on the way in, and TFF holds TensorFlow at one version.
-        return own.function._inference_function(*tensors, *own.function.captured_inputs)
-
-    return step._replace(function=call)
+def _holds_whole_datasets(tensors: list[tf.Tensor]) -> bool:
+    """Whether there are datasets among these, each of a single element."""
+    sizes = {
+        int(tf.raw_ops.DatasetCardinality(input_dataset=tensor))
+        for tensor in tensors
+        if tensor.dtype == tf.variant
+    }
+    return sizes == {1}
 
 
 def _in_order(
