@@ -91,27 +91,17 @@ class LocalTraining:
             return self._step(replica, broadcast, adjustment, inputs, labels, seed)
 
         def train_on(progress: _Progress, element: Any) -> _Progress:
-            client, steps, loss, histogram = progress
             inputs, labels = batches.inputs_and_labels(element)
-            histogram += batches.count_labels(labels, self.num_classes)
-            if batches.client_id(element) is not None:
-                client = batches.client_id(element)
+            counts = batches.count_labels(labels, self.num_classes)
+            client = batches.client_id(element)
             key = _key(broadcast, element)
-
-            size = tf.shape(labels)[0]
-            order = tf.range(size)
-            if self.shuffle and self.batch_size:
-                order = tf.random.experimental.stateless_shuffle(
-                    order, tf.stack([key, steps]) + _SHUFFLING
-                )
-            stride = self.batch_size or tf.maximum(size, 1)
-            for first in tf.range(0, size, stride):
-                tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-                rows = tf.slice(order, [first], [tf.minimum(stride, size - first)])
-                seed = tf.stack([key, steps])
-                loss += step(tf.gather(inputs, rows), tf.gather(labels, rows), seed)
-                steps += 1
-            return _Progress(client, steps, loss, histogram)
+            steps, loss = self._take_steps(step, inputs, labels, key, *progress[1:3])
+            return _Progress(
+                progress.client if client is None else client,
+                steps,
+                loss,
+                progress.histogram + counts,
+            )
 
         progress = _Progress(
             client=tf.constant(-1, tf.int64),
@@ -141,6 +131,38 @@ class LocalTraining:
             memory=self.rule.remember(situation, update, span),
         )
         return _zero_unless_usable(trained, memory)
+
+    def _take_steps(
+        self,
+        step: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor],
+        inputs: tf.Tensor,
+        labels: tf.Tensor,
+        key: tf.Tensor,
+        steps: tf.Tensor,
+        loss: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Cuts one dataset element into steps, and adds to `steps` and `loss`."""
+        left = labels.shape[0] or tf.shape(labels)[0]
+        if self.batch_size:
+            order = tf.range(left)
+            if self.shuffle:
+                order = tf.random.experimental.stateless_shuffle(
+                    order, tf.stack([key, steps]) + _SHUFFLING
+                )
+            # Whole batches have a static shape, so less is left to do in each step.
+            stride = min(self.batch_size, labels.shape[0] or self.batch_size)
+            left %= stride
+            whole, rest = tf.split(order, [-1, left])
+            for rows in tf.reshape(whole, [-1, stride]):
+                tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+                seed = tf.stack([key, steps])
+                loss += step(tf.gather(inputs, rows), tf.gather(labels, rows), seed)
+                steps += 1
+            inputs, labels = tf.gather(inputs, rest), tf.gather(labels, rest)
+        if left > 0:
+            loss += step(inputs, labels, tf.stack([key, steps]))
+            steps += 1
+        return steps, loss
 
     def _step(
         self,
@@ -201,9 +223,11 @@ def _apply(
         norm = tf.linalg.global_norm(total)
         terms = [(tf.minimum(1.0, adjustment.max_norm / norm), total)]
 
-    # Updating a variable that is still being read would copy it.
-    with tf.control_dependencies(tf.nest.flatten(gradients, expand_composites=True)):
-        for position, variable in enumerate(variables):
+    for position, variable in enumerate(variables):
+        # Updating a variable that is still being read would copy it, and waiting for
+        # all gradients would let its own leave the cache. So wait for the one before.
+        before = gradients[max(position - 1, 0)]
+        with tf.control_dependencies(tf.nest.flatten(before, expand_composites=True)):
             for factor, term in terms:
                 _descend(variable, broadcast.learning_rate * factor, term[position])
             if variable.constraint:

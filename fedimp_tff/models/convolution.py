@@ -62,19 +62,12 @@ class Plan(NamedTuple):
     parts: int = 1
 
     def run(self, images: tf.Tensor) -> tf.Tensor:
-        if self.parts == 1:
+        """A batch whose size is not known yet goes as a whole."""
+        count = images.shape[0]
+        if count is None or (parts := min(self.parts, count)) < 2:
             return self.operation(images)
-        # No part may be empty, or oneDNN gives its outputs the wrong shape.
-        count = tf.shape(images)[0]
-        padded = tf.maximum(count, self.parts)
-        parts = tf.split(
-            tf.pad(images, [(0, padded - count), (0, 0), (0, 0), (0, 0)]),
-            (padded + tf.range(self.parts)) // self.parts,
-        )
-        for part in parts:
-            part.set_shape([None, *images.shape[1:]])
-        outputs = tf.concat(list(map(self.operation, parts)), 0)
-        return tf.slice(outputs, [0] * 4, [count, *outputs.shape[1:]])
+        sizes = [(count + part) // parts for part in range(parts)]
+        return tf.concat(list(map(self.operation, tf.split(images, sizes))), 0)
 
 
 def count_parts(batch: int, *, example_size: int, kernel_size: int) -> int:

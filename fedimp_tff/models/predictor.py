@@ -20,7 +20,7 @@ class Predictor:
 
     Args:
       model: A built Keras classifier.
-      sample: Stored inputs, for their shape and dtype.
+      sample: Stored inputs, for their number, shape and dtype.
       preprocess: Turns a batch of those into the model's inputs.
       threads: How many batches run at once.
     """
@@ -35,6 +35,7 @@ class Predictor:
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
         numbers = _GPU_BATCH_NUMBERS if on_gpu else _CPU_BATCH_NUMBERS
         batch_size = int(np.clip(numbers // sample[0].size // 16 * 16, 16, 4096))
+        batch_size = min(batch_size, len(sample))
         self._batch_size, self._threads = batch_size, threads
         shape = [None, *sample.shape[1:]]
         self._replica = Replica(model, batch_size, tf.TensorSpec(shape))
@@ -43,14 +44,16 @@ class Predictor:
         @tf.function(input_signature=[tf.TensorSpec(shape, sample.dtype)])
         def logits(block: tf.Tensor) -> tf.Tensor:
             self._replica.refresh()
-            results = tf.TensorArray(
-                tf.float32, 0, dynamic_size=True, infer_shape=False
+            # Fast layers do best on a static shape, so the last batch is filled up.
+            count = tf.shape(block)[0]
+            rows = tf.range(count + -count % batch_size)
+            results = tf.map_fn(
+                lambda rows: self._replica.logits(preprocess(tf.gather(block, rows))),
+                tf.reshape(tf.minimum(rows, count - 1), [-1, batch_size]),
+                parallel_iterations=1,
+                fn_output_signature=tf.float32,
             )
-            for first in tf.range(0, tf.shape(block)[0], batch_size):
-                tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-                batch = preprocess(block[first : first + batch_size])
-                results = results.write(results.size(), self._replica.logits(batch))
-            return results.concat()
+            return tf.reshape(results, [-1, *results.shape[2:]])[:count]
 
         self._logits = logits.get_concrete_function()
 
