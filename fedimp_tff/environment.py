@@ -1,8 +1,12 @@
 """The settings that TensorFlow reads from the environment as it loads."""
 
+import ctypes
 import math
 import os
 from pathlib import Path
+
+# Options of glibc's `mallopt`, by their numbers in malloc.h.
+_M_MXFAST, _M_TOP_PAD, _M_MMAP_MAX = 1, -2, -4
 
 
 def configure_tensorflow(*, op_threads: int = 1, quiet: bool = True) -> None:
@@ -26,6 +30,20 @@ def configure_tensorflow(*, op_threads: int = 1, quiet: bool = True) -> None:
         defaults["TF_CPP_MIN_LOG_LEVEL"] = "3"
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    if os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1") == "1":
+        _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """Has `malloc` keep a step's buffers for the next, and not return them to Linux.
+
+    It has a pool for each thread. TensorFlow's allocator has one for all, so a buffer
+    moves from core to core, which is slow when they share no cache.
+    """
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TOP_PAD, 64 << 20)  # The size of one heap.
+    mallopt(_M_MXFAST, 0)  # Or crumbs between large buffers keep them from merging.
 
 
 def available_cores() -> int:
