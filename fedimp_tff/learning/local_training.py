@@ -95,12 +95,9 @@ class LocalTraining:
             counts = batches.count_labels(labels, self.num_classes)
             client = batches.client_id(element)
             key = _key(broadcast, element)
-            steps, loss = self._take_steps(step, inputs, labels, key, *progress[1:3])
-            return _Progress(
-                progress.client if client is None else client,
-                steps,
-                loss,
-                progress.histogram + counts,
+            return self._take_steps(step, inputs, labels, key, progress)._replace(
+                client=progress.client if client is None else client,
+                histogram=progress.histogram + counts,
             )
 
         progress = _Progress(
@@ -138,10 +135,10 @@ class LocalTraining:
         inputs: tf.Tensor,
         labels: tf.Tensor,
         key: tf.Tensor,
-        steps: tf.Tensor,
-        loss: tf.Tensor,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Cuts one dataset element into steps, and adds to `steps` and `loss`."""
+        progress: _Progress,
+    ) -> _Progress:
+        """Cuts one dataset element into whole batches and what is left."""
+        steps, loss = progress.steps, progress.loss
         left = labels.shape[0] or tf.shape(labels)[0]
         if self.batch_size:
             order = tf.range(left)
@@ -162,7 +159,7 @@ class LocalTraining:
         if left > 0:
             loss += step(inputs, labels, tf.stack([key, steps]))
             steps += 1
-        return steps, loss
+        return progress._replace(steps=steps, loss=loss)
 
     def _step(
         self,

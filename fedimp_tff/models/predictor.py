@@ -48,12 +48,12 @@ class Predictor:
             count = tf.shape(block)[0]
             rows = tf.range(count + -count % batch_size)
             results = tf.map_fn(
-                lambda rows: self._replica.logits(preprocess(tf.gather(block, rows))),
+                lambda own: self._replica.logits(preprocess(tf.gather(block, own))),
                 tf.reshape(tf.minimum(rows, count - 1), [-1, batch_size]),
                 parallel_iterations=1,
                 fn_output_signature=tf.float32,
             )
-            return tf.reshape(results, [-1, *results.shape[2:]])[:count]
+            return tf.reshape(results, [tf.size(rows), -1])[:count]
 
         self._logits = logits.get_concrete_function()
 

@@ -9,6 +9,7 @@ from fedimp_tff.runtime import loops
 
 # TensorFlow makes a new resource each time it runs an op with this shared name.
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+_LARGE_BYTES = 1 << 20
 _ANONYMOUS_TABLES = {
     "HashTableV2": "AnonymousHashTable",
     "MutableHashTableV2": "AnonymousMutableHashTable",
@@ -47,6 +48,7 @@ class ImportedGraph:
         for index in reversed(range(len(self._graph.node))):
             if self._graph.node[index].name not in needed:
                 del self._graph.node[index]
+        self._constants = _take_large_constants(self._graph)
         # Some ops have no GPU kernel, so there a loop must span two devices.
         if not tf.config.get_visible_devices("GPU"):
             loops.tune(self._graph)
@@ -60,6 +62,7 @@ class ImportedGraph:
 
     def _import(self, *arguments: tf.Tensor) -> Sequence[tf.Tensor]:
         feeds = dict(zip(self._inputs, arguments, strict=True))
+        feeds |= {name: tf.identity(x) for name, x in self._constants.items()}
         if self._token:
             number = tf.random.uniform([], maxval=tf.int64.max, dtype=tf.int64)
             feeds[self._token] = tf.as_string(number)
@@ -89,6 +92,18 @@ def _ancestors(nodes: dict[str, Any], tensor_names: Iterable[str]) -> set[str]:
             found.add(name)
             pending.extend(nodes[name].input)
     return found
+
+
+def _take_large_constants(graph: Any) -> dict[str, tf.Tensor]:
+    """Such as a model's first weights, which each copy of the graph would repeat."""
+    constants = {}
+    for node in graph.node:
+        if node.op == "Const":
+            value = node.attr["value"].tensor
+            if len(value.tensor_content) > _LARGE_BYTES:
+                constants[f"{node.name}:0"] = tf.constant(tf.make_ndarray(value))
+                value.ClearField("tensor_content")
+    return constants
 
 
 def _make_private(node: Any) -> bool:

@@ -9,7 +9,7 @@ _rewrites = itertools.count()
 
 
 def tune(graph: Any) -> None:
-    """Changes a `GraphDef` in place. Each loop is then held to one device."""
+    """Changes a `GraphDef` in place, and so holds each loop to one device."""
     for node in _all_nodes(graph):
         if node.op == "ReduceDataset":
             _reduce_by_iterating(node, graph.library)
