@@ -49,7 +49,7 @@ def train_convolutions():
     )
     clients = [
         (rng.random((n, 28, 28, 1), "f"), rng.integers(CLASSES, size=n, dtype="i"))
-        for n in (3, 20, 30)
+        for n in (3, 20, 130)
     ]
     process = learning.build_process("fedavg", lambda: model, batch_size=100)
     return lambda: train(process, [[0, 1, 2]], clients)[0].model

@@ -36,8 +36,14 @@ def test_outputs_and_gradients_match_tensorflows(method, data):
     shape = Convolution(
         *(Axis(*a, same) for a in zip(size, kernel)), channels, filters, usual_batch
     )
+    known_batch = data.draw(st.sampled_from([batch, None]))
+    specs = ([known_batch, *size, channels], [*kernel, channels, filters])
     assert_same_with_gradients(
-        lambda x, w: method.plan(w, shape, lambda y: y).run(x),
+        tf.function(
+            lambda x, w: method.plan(w, shape, lambda y: y).run(x),
+            input_signature=list(map(tf.TensorSpec, specs)),
+            autograph=False,
+        ),
         lambda x, w: tf.nn.conv2d(x, w, 1, "SAME" if same else "VALID"),
         tf.random.stateless_normal([batch, *size, channels], [3, 4]),
         tf.random.stateless_normal([*kernel, channels, filters], [5, 6]),

@@ -1,5 +1,6 @@
 import collections
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -108,6 +109,18 @@ def test_many_clients_at_once_have_their_own_variables_and_tables():
     assert each([tf.data.Dataset.range(n) for n in sizes]) == [n * n - 2 for n in sizes]
 
 
+def test_a_large_constant_is_whole_in_every_call():
+    numbers = np.arange(400_000, dtype=np.float32)
+
+    @tff.tensorflow.computation(np.float32)
+    def as_it_is_and_added_to(x):
+        constant = tf.constant(numbers)
+        return constant, tf.Variable(constant).assign_add(tf.fill(numbers.shape, x))
+
+    for x in (1.0, 2.0):
+        np.testing.assert_array_equal(as_it_is_and_added_to(x), [numbers, numbers + x])
+
+
 def test_a_reduce_inside_a_reduce():
     @tff.tensorflow.computation(SEQUENCE)
     def total(numbers):
@@ -117,6 +130,50 @@ def test_a_reduce_inside_a_reduce():
         return numbers.reduce(np.int64(0), add)
 
     assert total(tf.data.Dataset.range(5)) == 0 + 0 + 1 + 3 + 6
+
+
+@pytest.mark.parametrize("count", [0, 1, 4])
+def test_a_reduce_over_structures_with_variables_and_a_growing_state(count):
+    batches = (
+        tf.data.Dataset.range(count)
+        .map(lambda n: collections.OrderedDict(word=tf.as_string(n), number=n))
+        .batch(3)
+    )
+    element = tff.types.tensorflow_to_type(batches.element_spec)
+
+    @tff.tensorflow.computation(tff.SequenceType(element), np.int64)
+    def gather(batches, factor):
+        seen = tf.Variable(np.int64(0))
+
+        def add(state, batch):
+            seen.assign_add(factor * tf.reduce_sum(batch["number"]))
+            return tf.concat([state[0], batch["word"]], 0), state[1] + 1
+
+        @tf.function
+        def words_and_counts():
+            return *batches.reduce((tf.constant([""]), 0), add), seen.read_value()
+
+        return words_and_counts()
+
+    words, steps, seen = gather(batches, 10)
+    assert list(words[1:]) == [b"%d" % n for n in range(count)]
+    assert (steps, seen) == (-(-count // 3), 10 * sum(range(count)))
+
+
+def test_clients_read_their_datasets_at_the_same_time():
+    both = threading.Barrier(2, timeout=60)
+    places = tf.data.Dataset.from_generator(
+        lambda: [both.wait()], output_signature=tf.TensorSpec([], tf.int64)
+    )
+    total = tff.tensorflow.computation(
+        lambda d: d.reduce(np.int64(0), tf.add), SEQUENCE
+    )
+    each = tff.federated_computation(
+        lambda d: tff.federated_map(total, d), tff.FederatedType(SEQUENCE, tff.CLIENTS)
+    )
+    runtime.set_in_process_execution_context(threads=2)
+    for _ in range(2):  # In the first call, each may compile a copy by chance.
+        assert sorted(each([places, places])) == [0, 1]
 
 
 def test_a_dataset_from_a_generator():
