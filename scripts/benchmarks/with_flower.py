@@ -65,6 +65,7 @@ def evaluate(round_number: int, weights: Weights, config: Any) -> Any:
 def main() -> None:
     clients, (rounds, cohort) = len(work.array("rows")), work.array("cohorts").shape
     torch.set_num_threads(work.settings().cores)
+    torch.manual_seed(0)
     strategy = Strategy(
         fraction_fit=cohort / clients,
         min_fit_clients=cohort,
