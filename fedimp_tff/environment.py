@@ -12,7 +12,8 @@ _M_MXFAST, _M_TOP_PAD, _M_MMAP_MAX = 1, -2, -4
 def configure_tensorflow(*, op_threads: int = 1, quiet: bool = True) -> None:
     """Tunes TensorFlow for many clients at once. Call it before importing TensorFlow.
 
-    A variable that is already set keeps its value.
+    A variable that is already set keeps its value. It also has this process keep the
+    memory that it frees, unless `TF_ONEDNN_USE_SYSTEM_ALLOCATOR` is 0.
 
     Args:
       op_threads: Threads inside each operation. One is fastest when there is a
