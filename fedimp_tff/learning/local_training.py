@@ -16,6 +16,8 @@ Preprocess = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 # Random streams within a step. Dropout layers count up from 1.
 _AUGMENTATION, _SHUFFLING = (-1, 0), (-2, 0)
+# What fast layers plan for when neither the options nor the data's type give a size.
+_USUAL_BATCH = 64
 
 
 class Broadcast(NamedTuple):
@@ -68,8 +70,8 @@ class LocalTraining:
     def __call__(
         self, broadcast: Broadcast, dataset: tf.data.Dataset, memory: Any
     ) -> Trained:
-        typical_batch = self.batch_size or self.input_spec.shape[0]
-        replica = Replica(self.model, typical_batch, self.input_spec)
+        usual_batch = self.batch_size or self.input_spec.shape[0] or _USUAL_BATCH
+        replica = Replica(self.model, usual_batch, self.input_spec)
         return tf.function(self._train)(replica, broadcast, dataset, memory)
 
     def _train(
@@ -87,8 +89,12 @@ class LocalTraining:
         adjustment = self.rule.adjust(situation)
 
         @tf.function(jit_compile=self.jit_compile, autograph=False)
+        def planned_step(*arguments: Any) -> tf.Tensor:
+            return self._step(replica, broadcast, adjustment, *arguments)
+
         def step(inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            return self._step(replica, broadcast, adjustment, inputs, labels, seed)
+            work = functools.partial(planned_step, inputs, labels, seed)
+            return replica.by_batch_size(labels, work)
 
         def train_on(progress: _Progress, element: Any) -> _Progress:
             inputs, labels = batches.inputs_and_labels(element)
@@ -169,12 +175,14 @@ class LocalTraining:
         inputs: tf.Tensor,
         labels: tf.Tensor,
         seed: tf.Tensor,
+        planned_size: int | None,
     ) -> tf.Tensor:
         """Updates the replica from one batch, and returns the sum of its losses."""
         inputs = self.preprocess(inputs, seed + _AUGMENTATION)
         targets = batches.one_hot(labels, self.num_classes)
         with tf.GradientTape() as tape:
-            logits = tf.reshape(replica.logits(inputs, seed), [-1, self.num_classes])
+            logits = replica.logits(inputs, seed, planned_size)
+            logits = tf.reshape(logits, [-1, self.num_classes])
             if adjustment.logit_offset is not None:
                 logits += adjustment.logit_offset
             losses, slopes = tf.raw_ops.SoftmaxCrossEntropyWithLogits(

@@ -62,12 +62,27 @@ class Plan(NamedTuple):
     parts: int = 1
 
     def run(self, images: tf.Tensor) -> tf.Tensor:
-        """A batch whose size is not known yet goes as a whole."""
         count = images.shape[0]
-        if count is None or (parts := min(self.parts, count)) < 2:
+        parts = self.parts if count is None else min(self.parts, count)
+        if parts < 2:
             return self.operation(images)
-        sizes = [(count + part) // parts for part in range(parts)]
-        return tf.concat(list(map(self.operation, tf.split(images, sizes))), 0)
+        if count is not None:
+            return self._in_parts(images, count, parts)
+        # No part may be empty, or oneDNN gives its outputs the wrong shape.
+        count = tf.shape(images)[0]
+        enough = tf.maximum(count, parts)
+        padded = tf.pad(images, [(0, enough - count), (0, 0), (0, 0), (0, 0)])
+        padded.set_shape(images.shape)
+        outputs = self._in_parts(padded, enough, parts)
+        return tf.slice(outputs, [0] * 4, [count, *outputs.shape[1:]])
+
+    def _in_parts(
+        self, images: tf.Tensor, count: int | tf.Tensor, parts: int
+    ) -> tf.Tensor:
+        pieces = tf.split(images, (count + np.arange(parts, dtype=np.int32)) // parts)
+        for piece in pieces:
+            piece.set_shape([None, *images.shape[1:]])
+        return tf.concat(list(map(self.operation, pieces)), 0)
 
 
 def count_parts(batch: int, *, example_size: int, kernel_size: int) -> int:

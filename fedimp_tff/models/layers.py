@@ -66,7 +66,7 @@ class FastConv2D(layers.Conv2D):
         **config: Any,
     ) -> None:
         super().__init__(**config)
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._window = pooling and (pooling.pool_size, pooling.strides)
         # Only its methods, or Keras would count its weights among this layer's.
         self._prepare = deferred.convolve if deferred else tf.convert_to_tensor
@@ -130,9 +130,7 @@ class FastConv2D(layers.Conv2D):
             Axis(size, kernel, self.padding == "same")
             for size, kernel in zip(input_shape[1:3], self.kernel_size)
         )
-        return Convolution(
-            rows, columns, input_shape[3], self.filters, self._batch_size
-        )
+        return Convolution(rows, columns, input_shape[3], self.filters, self.batch_size)
 
 
 def _finish(layer: layers.Conv2D, x: tf.Tensor) -> tf.Tensor:

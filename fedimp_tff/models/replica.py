@@ -12,6 +12,9 @@ from tensorflow.keras import layers
 from fedimp_tff.models import direct
 from fedimp_tff.models.layers import DeferredConv2D, FastConv2D, KeyedDropout
 
+# A batch below the limit is planned as a small one, where transforms seldom pay.
+_SMALL_BATCH, _SMALL_LIMIT = 4, 16
+
 
 class Replica:
     """A copy of `model` with its own variables, keyed dropout and fast layers.
@@ -20,8 +23,8 @@ class Replica:
 
     Args:
       model: A built Keras model that maps one input to logits or to a softmax.
-      batch_size: The batch size to choose fast layers for, or `None` for Keras's own
-        layers. Where there is a GPU, convolutions are left to cuDNN in any case.
+      batch_size: The usual batch size, to choose fast layers for, or `None` for Keras's
+        own layers. Where there is a GPU, convolutions are left to cuDNN in any case.
       input_spec: The inputs, which a subclassed model needs to make its weights.
     """
 
@@ -40,6 +43,7 @@ class Replica:
                 self._model(
                     tf.keras.Input(input_spec.shape[1:], dtype=input_spec.dtype)
                 )
+        self._fast = [x for x in self._copies.values() if isinstance(x, FastConv2D)]
         self.trainable = list(self._model.trainable_weights)
         self.non_trainable = list(self._model.non_trainable_weights)
 
@@ -57,8 +61,31 @@ class Replica:
             if isinstance(layer, layers.Layer):
                 layer.finalize_state()
 
-    def logits(self, inputs: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
-        """Runs the model: in training mode if there is a `seed` for its dropout."""
+    def by_batch_size(
+        self, batch: tf.Tensor, work: Callable[[int | None], tf.Tensor]
+    ) -> tf.Tensor:
+        """Calls `work` with the size that `logits` should plan for, to suit `batch`.
+
+        If only the running graph knows the size, it chooses between two plans.
+        """
+        usual = self._batch_size or 0
+        if batch.shape[0] or not self._fast or usual < _SMALL_LIMIT:
+            return work(batch.shape[0])
+        is_small = tf.shape(batch)[0] < _SMALL_LIMIT
+        return tf.cond(is_small, lambda: work(_SMALL_BATCH), lambda: work(usual))
+
+    def logits(
+        self,
+        inputs: tf.Tensor,
+        seed: tf.Tensor | None = None,
+        batch_size: int | None = None,
+    ) -> tf.Tensor:
+        """Runs the model: in training mode if there is a `seed` for its dropout.
+
+        Fast layers plan for `batch_size`, or else for the usual size. Any size works.
+        """
+        for layer in self._fast:
+            layer.batch_size = batch_size or self._batch_size
         self._seed, self._draws = seed, itertools.count(1)
         outputs = self._model(inputs, training=seed is not None)
         self._seed = None

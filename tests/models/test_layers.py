@@ -1,9 +1,12 @@
+import functools
+
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedimp_tff import models, runtime
+from fedimp_tff import learning, models, runtime
 from fedimp_tff.models import direct, fourier, winograd
 from fedimp_tff.models.convolution import Axis, Convolution
 from fedimp_tff.models.layers import FastConv2D
@@ -137,6 +140,53 @@ def test_a_replica_gives_its_models_logits_and_gradients(build):
         ours, results(model, model.trainable_weights), strict=True
     ):
         assert tf.norm(own - expected) <= 1e-5 * tf.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("build", "known", "size", "planned"),
+    [
+        (models.cnn2, 7, 7, 7),
+        (models.cnn2, None, 15, 4),
+        (models.cnn2, None, 16, 100),
+        (models.mlp, None, 15, 0),
+    ],
+)
+def test_the_plan_follows_the_batch(build, known, size, planned):
+    replica = models.Replica(build((16, 16, 1), 2), 100, tf.TensorSpec(None))
+
+    @tf.function(input_signature=[tf.TensorSpec([known])])
+    def plan_for(batch):
+        return replica.by_batch_size(batch, lambda n: tf.constant(n or 0))
+
+    assert plan_for(tf.zeros(size)) == planned
+
+
+def test_ordinary_batches_get_fast_layers_and_keras_steps(monkeypatch):
+    tf.keras.utils.set_random_seed(0)
+    model, rng = models.cnn2((28, 28, 1), 3), np.random.default_rng(0)
+    batches = [
+        (rng.random((n, 28, 28, 1), "f"), rng.integers(3, size=n, dtype="i"))
+        for n in (33, 16, 15, 1)
+    ]
+    planned, plan = set(), fourier.plan
+
+    def noting_plan(kernel, shape, pool):
+        planned.add(shape.batch)
+        return plan(kernel, shape, pool)
+
+    monkeypatch.setattr(fourier, "plan", noting_plan)
+    process = learning.build_process("fedavg", lambda: model, learning_rate=0.1)
+    assert planned == {64}
+
+    dataset = functools.reduce(tf.data.Dataset.concatenate, map(toys.dataset, batches))
+    state = process.next(process.initialize(), [dataset]).state
+    loss = tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(tf.keras.optimizers.legacy.SGD(0.1), loss)
+    for batch in batches:
+        model.train_on_batch(*batch)
+    np.testing.assert_allclose(
+        toys.flat(state.model), toys.flat(model.get_weights()), atol=1e-5
+    )
 
 
 def test_a_round_of_convolutions_repeats_on_any_threads():
