@@ -46,12 +46,13 @@ _TFF_IN_PROCESS = Simulator(
 
 def cases() -> dict[str, Settings]:
     emnist = Settings(
-        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=4
+        dataset=_EMNIST.value, algorithm="fedavg", augment=False, rounds=6
     )
     cifar = emnist.replace(dataset=_CIFAR.value, augment=True)
     crowd = {"scenario": "500+500", "clients_per_round": 50, "batch_size": 10}
     return {
-        "emnist-mlp": emnist.replace(rounds=16),
+        # TFF's own runtime gains speed over its first dozen rounds.
+        "emnist-mlp": emnist.replace(rounds=51),
         "emnist-cnn2": emnist.replace(model="cnn2"),
         "cifar-cnn2": cifar.replace(model="cnn2"),
         "cifar-cnn4": cifar.replace(model="cnn4"),

@@ -83,7 +83,7 @@ class _Run:
         self, simulator: Simulator, folder: Path, stack: contextlib.ExitStack
     ) -> None:
         self.seconds: list[float] = []
-        self.peak, self.accuracy, self._next_look = 0, 0.0, 0.0
+        self.peak, self.accuracy, self._until_look = 0, 0.0, 0.0
         self._started: set[psutil.Process] = set()
         own = Path(tempfile.mkdtemp(dir=folder))
         self._log = own / "log.txt"
@@ -122,16 +122,17 @@ class _Run:
 
     def _wait_for(self, source: Any) -> None:
         """Meanwhile, notes the peak memory of all the simulator's processes."""
-        while not connection.wait([source], max(0, self._next_look - time.time())):
+        next_look = time.time() + self._until_look
+        while not connection.wait([source], max(0, next_look - time.time())):
             if self._process.poll() is not None:
                 self._fail()
             before = time.process_time()
             with contextlib.suppress(psutil.Error):
                 size = sum(p.memory_full_info().pss for p in self._family())
                 self.peak = max(self.peak, size)
-            # Looking takes time, so hold it to 1% of a core.
-            pause = max(0.2, 100 * (time.process_time() - before))
-            self._next_look = time.time() + pause
+            # Looking takes time, so hold it to 1% of a core in this simulator's turns.
+            next_look = time.time() + max(0.2, 100 * (time.process_time() - before))
+        self._until_look = next_look - time.time()
 
     def _family(self) -> list[psutil.Process]:
         family = [self._process, *self._process.children(recursive=True)]
