@@ -93,8 +93,10 @@ class LocalTraining:
             return self._step(replica, broadcast, adjustment, *arguments)
 
         def step(inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+            # With a batch size, only what is left over has an unknown size.
+            likely = (self.batch_size + 1) // 2 if self.batch_size else _USUAL_BATCH
             work = functools.partial(planned_step, inputs, labels, seed)
-            return replica.by_batch_size(labels, work)
+            return replica.by_batch_size(labels, likely, work)
 
         def train_on(progress: _Progress, element: Any) -> _Progress:
             inputs, labels = batches.inputs_and_labels(element)
@@ -175,7 +177,7 @@ class LocalTraining:
         inputs: tf.Tensor,
         labels: tf.Tensor,
         seed: tf.Tensor,
-        planned_size: int | None,
+        planned_size: int,
     ) -> tf.Tensor:
         """Updates the replica from one batch, and returns the sum of its losses."""
         inputs = self.preprocess(inputs, seed + _AUGMENTATION)

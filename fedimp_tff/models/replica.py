@@ -12,8 +12,8 @@ from tensorflow.keras import layers
 from fedimp_tff.models import direct
 from fedimp_tff.models.layers import DeferredConv2D, FastConv2D, KeyedDropout
 
-# A batch below the limit is planned as a small one, where transforms seldom pay.
-_SMALL_BATCH, _SMALL_LIMIT = 4, 16
+# Below this size, a plan that was made for a larger batch can be slower than Keras.
+_LARGE_BATCH = 16
 
 
 class Replica:
@@ -31,7 +31,8 @@ class Replica:
     def __init__(
         self, model: tf.keras.Model, batch_size: int | None, input_spec: tf.TensorSpec
     ) -> None:
-        self._batch_size = None if tf.config.get_visible_devices("GPU") else batch_size
+        on_gpu = tf.config.get_visible_devices("GPU")
+        self._batch_size = batch_size if batch_size and not on_gpu else 0
         self._seed: tf.Tensor | None = None
         self._draws = itertools.count(1)
         self._copies: dict[int, layers.Layer] = {}
@@ -62,17 +63,16 @@ class Replica:
                 layer.finalize_state()
 
     def by_batch_size(
-        self, batch: tf.Tensor, work: Callable[[int | None], tf.Tensor]
+        self, batch: tf.Tensor, likely_size: int, work: Callable[[int], tf.Tensor]
     ) -> tf.Tensor:
         """Calls `work` with the size that `logits` should plan for, to suit `batch`.
 
         If only the running graph knows the size, it chooses between two plans.
         """
-        usual = self._batch_size or 0
-        if batch.shape[0] or not self._fast or usual < _SMALL_LIMIT:
-            return work(batch.shape[0])
-        is_small = tf.shape(batch)[0] < _SMALL_LIMIT
-        return tf.cond(is_small, lambda: work(_SMALL_BATCH), lambda: work(usual))
+        if batch.shape[0] or not self._fast or likely_size < _LARGE_BATCH:
+            return work(batch.shape[0] or likely_size)
+        is_small = tf.shape(batch)[0] < _LARGE_BATCH
+        return tf.cond(is_small, lambda: work(1), lambda: work(likely_size))
 
     def logits(
         self,

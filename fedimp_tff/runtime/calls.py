@@ -1,5 +1,6 @@
 """Traces a step once, and then calls it with next to no Python in between."""
 
+import functools
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -22,8 +23,11 @@ class Compiled:
         self._captured = self._shared.captured_inputs
         options = context.context().function_call_options.as_attrs()
         self._options = sum(options.items(), ())
+
+    @functools.cached_property
+    def reads_datasets(self) -> bool:
         graph = self._shared.graph.as_graph_def().SerializeToString()
-        self.reads_datasets = bool(re.search(b"IteratorGetNext|ReduceDataset", graph))
+        return bool(re.search(b"IteratorGetNext|ReduceDataset", graph))
 
     def __call__(
         self, *tensors: tf.Tensor, device: str = "", own_copy: bool = False

@@ -146,9 +146,9 @@ def test_a_replica_gives_its_models_logits_and_gradients(build):
     ("build", "known", "size", "planned"),
     [
         (models.cnn2, 7, 7, 7),
-        (models.cnn2, None, 15, 4),
-        (models.cnn2, None, 16, 100),
-        (models.mlp, None, 15, 0),
+        (models.cnn2, None, 15, 1),
+        (models.cnn2, None, 16, 50),
+        (models.mlp, None, 15, 50),
     ],
 )
 def test_the_plan_follows_the_batch(build, known, size, planned):
@@ -156,7 +156,7 @@ def test_the_plan_follows_the_batch(build, known, size, planned):
 
     @tf.function(input_signature=[tf.TensorSpec([known])])
     def plan_for(batch):
-        return replica.by_batch_size(batch, lambda n: tf.constant(n or 0))
+        return replica.by_batch_size(batch, 50, tf.constant)
 
     assert plan_for(tf.zeros(size)) == planned
 
