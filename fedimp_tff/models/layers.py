@@ -12,6 +12,12 @@ from fedimp_tff.models.convolution import Axis, Convolution, Plan
 
 # The estimate is rough, so a layer changes method only for a clear gain.
 _LEAST_SPEED_UP = 1.25
+# These treat each example on its own, so a batch may go through them in parts.
+_PLAIN_ACTIVATIONS = (
+    *vars(tf.keras.activations).values(),
+    *(tf.nn.relu, tf.nn.relu6, tf.nn.leaky_relu, tf.nn.elu, tf.nn.selu),
+    *(tf.nn.gelu, tf.nn.silu, tf.nn.sigmoid, tf.nn.tanh),
+)
 
 
 class KeyedDropout(layers.Dropout):
@@ -67,7 +73,11 @@ class FastConv2D(layers.Conv2D):
     ) -> None:
         super().__init__(**config)
         self.batch_size = batch_size
-        self._window = pooling and (pooling.pool_size, pooling.strides)
+        self._window = pooling and (
+            pooling.pool_size,
+            pooling.strides,
+            pooling.padding.upper(),
+        )
         # Only its methods, or Keras would count its weights among this layer's.
         self._prepare = deferred.convolve if deferred else tf.convert_to_tensor
         self._prepared_shape = (
@@ -83,17 +93,15 @@ class FastConv2D(layers.Conv2D):
             and layer.data_format == "channels_last"
             and layer.compute_dtype == "float32"
             and layer.activity_regularizer is None
-            # Keras's own activations treat each example on its own.
-            and layer.activation in vars(tf.keras.activations).values()
+            and layer.activation in _PLAIN_ACTIVATIONS
         )
 
     @staticmethod
     def can_take_over(layer: layers.Conv2D, follower: layers.Layer) -> bool:
         activations = tf.keras.activations
         return (
-            layer.activation in (activations.relu, activations.linear)
+            layer.activation in (activations.relu, tf.nn.relu, activations.linear)
             and type(follower) is layers.MaxPooling2D
-            and follower.padding == "valid"
             and follower.data_format == "channels_last"
         )
 
@@ -123,7 +131,7 @@ class FastConv2D(layers.Conv2D):
         return Plan(lambda images: self._pool(self.convolution_op(images, kernel)))
 
     def _pool(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.max_pool2d(x, *self._window, "VALID") if self._window else x
+        return tf.nn.max_pool2d(x, *self._window) if self._window else x
 
     def _shape(self, input_shape: tf.TensorShape) -> Convolution:
         rows, columns = (

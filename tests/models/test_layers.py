@@ -71,15 +71,47 @@ def test_winograds_rounding_stays_small_over_long_sums(batch, side, channels):
     ("shape", "size", "method"),
     [((14, 14, 32), 5, fourier), ((12, 12, 64), 3, winograd), ((9, 9, 1), 3, direct)],
 )
-def test_the_layer_with_its_pooling_matches_keras(shape, size, method):
+@pytest.mark.parametrize("window", [(2, 2, "valid"), (3, 2, "same"), (4, 3, "same")])
+def test_the_layer_with_its_pooling_matches_keras(shape, size, method, window):
     tf.keras.utils.set_random_seed(0)
     plain = layers.Conv2D(64, size, activation="relu", bias_initializer="normal")
-    pooling, x = layers.MaxPooling2D(), tf.random.normal([3, *shape])
+    pooling, x = layers.MaxPooling2D(*window), tf.random.normal([3, *shape])
     fast = FastConv2D(100, pooling, **plain.get_config())
     plain(x), fast(x)
     fast.set_weights(plain.get_weights())
     assert fast.method(x.shape) is method
     assert_same_with_gradients(fast, lambda x: pooling(plain(x)), x)
+
+
+@pytest.mark.parametrize(
+    ("activation", "replaced", "pooled_first"),
+    [
+        ("relu", True, True),
+        (tf.nn.relu, True, True),
+        (tf.nn.gelu, True, False),  # It doesn't keep the order of its inputs.
+        (tf.nn.l2_normalize, False, False),  # It mixes the examples of a batch.
+    ],
+)
+def test_which_activations_suit_the_layer(activation, replaced, pooled_first):
+    layer = layers.Conv2D(8, 3, activation=activation)
+    pooling = layers.MaxPooling2D(padding="same")
+    assert FastConv2D.can_replace(layer) == replaced
+    assert FastConv2D.can_take_over(layer, pooling) == pooled_first
+
+
+def as_in_tff(shape, classes):
+    """Activations from `tf.nn` and padded pooling, as TFF's own CNN has them."""
+    return tf.keras.Sequential(
+        [
+            layers.InputLayer(shape),
+            layers.Conv2D(32, 5, padding="same", activation=tf.nn.leaky_relu),
+            layers.MaxPooling2D(padding="same"),
+            layers.Conv2D(64, 5, padding="same", activation=tf.nn.relu),
+            layers.MaxPooling2D(padding="same"),
+            layers.Flatten(),
+            layers.Dense(classes),
+        ]
+    )
 
 
 def branching(shape, classes):
@@ -122,7 +154,8 @@ def any_size(shape, classes):
 
 
 @pytest.mark.parametrize(
-    "build", [models.cnn2, models.cnn4, branching, stacked, overlapping, any_size]
+    "build",
+    [models.cnn2, models.cnn4, as_in_tff, branching, stacked, overlapping, any_size],
 )
 def test_a_replica_gives_its_models_logits_and_gradients(build):
     tf.keras.utils.set_random_seed(0)
