@@ -119,12 +119,16 @@ class FastConv2D(layers.Conv2D):
         self.input_spec = None  # It describes the inputs once they are prepared.
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        convolve, parts = self._plan(self._prepared_shape(inputs.shape))
+        convolve, parts = self._plan(self._prepared_shape(inputs.shape), self.kernel)
         whole = Plan(lambda x: _finish(self, convolve(self._prepare(x))), parts)
         return whole.run(inputs)
 
-    def _plan(self, input_shape: tf.TensorShape) -> Plan:
-        kernel = tf.convert_to_tensor(self.kernel)
+    def convolve_by(self, images: tf.Tensor, kernel: tf.Variable) -> tf.Tensor:
+        """Stands in for `convolution_op` in a layer that keeps its own weights."""
+        return self._plan(images.shape, kernel).run(images)
+
+    def _plan(self, input_shape: tf.TensorShape, variable: tf.Variable) -> Plan:
+        kernel = tf.convert_to_tensor(variable)
         if method := self.method(input_shape):
             pool = self._pool if self._window else None
             return method.plan(kernel, self._shape(input_shape), pool)

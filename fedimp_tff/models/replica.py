@@ -36,6 +36,7 @@ class Replica:
         self._seed: tf.Tensor | None = None
         self._draws = itertools.count(1)
         self._copies: dict[int, layers.Layer] = {}
+        self._fast: list[FastConv2D] = []
         graphs = filter(_is_graph, (model, *model.submodules))
         self._owners = collections.Counter(id(x) for g in graphs for x in g.layers)
         with tf.variable_creator_scope(_start_at_zero):
@@ -44,7 +45,6 @@ class Replica:
                 self._model(
                     tf.keras.Input(input_spec.shape[1:], dtype=input_spec.dtype)
                 )
-        self._fast = [x for x in self._copies.values() if isinstance(x, FastConv2D)]
         self.trainable = list(self._model.trainable_weights)
         self.non_trainable = list(self._model.non_trainable_weights)
 
@@ -123,6 +123,9 @@ class Replica:
         for original, inner in zip(layer.submodules, copy.submodules):
             if type(inner) is layers.Dropout:
                 inner.call = KeyedDropout(self._next_seed, **inner.get_config()).call
+            if self._batch_size and FastConv2D.can_replace(inner):
+                self._fast.append(FastConv2D(self._batch_size, **inner.get_config()))
+                inner.convolution_op = self._fast[-1].convolve_by
             if not getattr(original, "trainable", True):
                 inner.trainable = False
         return copy
@@ -136,6 +139,7 @@ class Replica:
             config = layer.get_config()
             pooling = follower if FastConv2D.can_take_over(layer, follower) else None
             copy = FastConv2D(batch_size, pooling, deferred.get(id(layer)), **config)
+            self._fast.append(copy)
             if pooling:
                 self._copies[id(pooling)] = layers.Identity(name=pooling.name)
             elif (

@@ -149,13 +149,43 @@ def overlapping(shape, classes):
     return tf.keras.Model(inputs, layers.Dense(classes)(x))
 
 
+class Residual(tf.keras.Model):
+    def __init__(self, classes):
+        super().__init__()
+        self.first = layers.Conv2D(48, 3, activation="relu")
+        self.block = tf.keras.Sequential([layers.Conv2D(48, 5, padding="same")])
+        self.last = layers.Dense(classes)
+
+    def call(self, images):
+        x = self.first(images)
+        return self.last(tf.reduce_mean(x + self.block(x), [1, 2]))
+
+    def get_config(self):
+        return {"classes": self.last.units}
+
+
+def subclassed(shape, classes):
+    model = Residual(classes)
+    model(tf.zeros([1, *shape]))
+    return model
+
+
 def any_size(shape, classes):
     return stacked((None, None, shape[-1]), classes)
 
 
 @pytest.mark.parametrize(
     "build",
-    [models.cnn2, models.cnn4, as_in_tff, branching, stacked, overlapping, any_size],
+    [
+        models.cnn2,
+        models.cnn4,
+        as_in_tff,
+        branching,
+        stacked,
+        overlapping,
+        subclassed,
+        any_size,
+    ],
 )
 def test_a_replica_gives_its_models_logits_and_gradients(build):
     tf.keras.utils.set_random_seed(0)
@@ -173,6 +203,18 @@ def test_a_replica_gives_its_models_logits_and_gradients(build):
         ours, results(model, model.trainable_weights), strict=True
     ):
         assert tf.norm(own - expected) <= 1e-5 * tf.norm(expected)
+
+
+@pytest.mark.parametrize("build", [as_in_tff, subclassed])
+@pytest.mark.parametrize(("planned", "left_to_keras"), [(1, 2), (100, 1)])
+def test_a_users_wide_convolution_is_transformed_for_a_large_batch(
+    build, planned, left_to_keras
+):
+    spec = tf.TensorSpec([1, 24, 30, 2])
+    replica = models.Replica(build(spec.shape[1:], 5), 100, spec)
+    logits = tf.function(lambda x: replica.logits(x, batch_size=planned))
+    operations = logits.get_concrete_function(spec).graph.get_operations()
+    assert [op.type for op in operations].count("Conv2D") == left_to_keras
 
 
 @pytest.mark.parametrize(
